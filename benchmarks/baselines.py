@@ -15,7 +15,7 @@ import lfgmm
 from lfgmm import metrics, operators
 from lfgmm.core.conjugate_gradients import solve_conjugate_gradients
 from lfgmm.core.lightfield import compute_view_offsets
-from lfgmm.geometry.stereo import fill_from_background
+from lfgmm.stereo.pairs import fill_from_background
 
 OPERATORS = ["blur", "coded-aperture", "focal-stack"]
 

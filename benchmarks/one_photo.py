@@ -19,10 +19,10 @@ from lfgmm.core.levels import Levels
 from lfgmm.core.lightfield import compute_view_offsets
 from lfgmm.dnb.layers import ATOM_COUNT, SWEEP_COUNT, encode_layers
 from lfgmm.dnb.pipeline import learn_model
-from lfgmm.geometry.projection import project_disparity
 from lfgmm.imaging.filling import fill_smoothly
 from lfgmm.imaging.interpolation import sample_image
 from lfgmm.imaging.resampling import downsample_mean, resize_image
+from lfgmm.stereo.projection import project_disparity
 
 MAX_SECONDS = 4
 VIEW_OFFSETS = np.array([(-2, -2), (-1, 2), (0, -1), (2, 1)])  # that the ablation renders

@@ -22,27 +22,34 @@ class Method(NamedTuple):
 
 _MIXTURE = ("DisparityPrior",)
 METHODS = [
-    Method("denoise", "adaptive", "solvers.denoising:solve_denoising", ("Refiner",)),
-    Method("denoise", "subspace", "solvers.subspace_tiling:solve_subspace_denoising", _MIXTURE),
-    Method("super_resolve", "adaptive", "solvers.super_resolution:solve_upsampling", ("Upscaler",)),
-    Method("super_resolve", "subspace", "solvers.subspace_tiling:solve_local_problem", _MIXTURE),
-    Method("inpaint", "adaptive", "solvers.inpainting:solve_inpainting", ("Refiner",)),
-    Method("inpaint", "subspace", "solvers.inpainting:solve_subspace_inpainting", _MIXTURE),
-    Method("restore", "adaptive", "solvers.restoration:solve_general_problem", ("Refiner",)),
-    Method("restore", "subspace", "solvers.restoration:solve_subspace_problem", _MIXTURE),
-    Method("estimate_disparity", "adaptive", "solvers.disparity:solve_disparity"),
+    Method("denoise", "adaptive", "restoration.denoising:solve_denoising", ("Refiner",)),
+    Method("denoise", "subspace", "restoration.subspace_tiling:solve_subspace_denoising", _MIXTURE),
     Method(
-        "estimate_disparity", "subspace", "solvers.disparity:solve_subspace_disparity", _MIXTURE
+        "super_resolve", "adaptive", "restoration.super_resolution:solve_upsampling", ("Upscaler",)
     ),
-    Method("interpolate_views", "adaptive", "solvers.view_synthesis:solve_view_synthesis"),
     Method(
-        "interpolate_views", "subspace", "solvers.view_synthesis:solve_subspace_synthesis", _MIXTURE
+        "super_resolve", "subspace", "restoration.subspace_tiling:solve_local_problem", _MIXTURE
     ),
-    Method("from_stereo", "adaptive", "solvers.view_synthesis:solve_stereo_synthesis"),
+    Method("inpaint", "adaptive", "restoration.inpainting:solve_inpainting", ("Refiner",)),
+    Method("inpaint", "subspace", "restoration.inpainting:solve_subspace_inpainting", _MIXTURE),
+    Method("restore", "adaptive", "restoration.general:solve_general_problem", ("Refiner",)),
+    Method("restore", "subspace", "restoration.general:solve_subspace_problem", _MIXTURE),
+    Method("estimate_disparity", "adaptive", "restoration.disparity:solve_disparity"),
+    Method(
+        "estimate_disparity", "subspace", "restoration.disparity:solve_subspace_disparity", _MIXTURE
+    ),
+    Method("interpolate_views", "adaptive", "rendering.view_synthesis:solve_view_synthesis"),
+    Method(
+        "interpolate_views",
+        "subspace",
+        "rendering.view_synthesis:solve_subspace_synthesis",
+        _MIXTURE,
+    ),
+    Method("from_stereo", "adaptive", "rendering.view_synthesis:solve_stereo_synthesis"),
     Method(
         "from_stereo",
         "subspace",
-        "solvers.view_synthesis:solve_subspace_stereo_synthesis",
+        "rendering.view_synthesis:solve_subspace_stereo_synthesis",
         _MIXTURE,
     ),
     Method("from_image", "adaptive", "rendering.single_image:synthesize_by_warping"),

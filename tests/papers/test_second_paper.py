@@ -13,12 +13,12 @@ from lfgmm.core.levels import Levels
 from lfgmm.core.lightfield import compute_view_offsets
 from lfgmm.dnb.layers import ATOM_COUNT, SWEEP_COUNT, pool_dictionary
 from lfgmm.dnb.pipeline import learn_model
-from lfgmm.geometry.projection import project_disparity
 from lfgmm.imaging.filling import fill_smoothly
 from lfgmm.imaging.interpolation import sample_image
 from lfgmm.imaging.resampling import downsample_mean, resize_image
 from lfgmm.io.layouts.mosaic import join_mosaic
 from lfgmm.pictures import disparity_map, view_grid
+from lfgmm.stereo.projection import project_disparity
 
 pytestmark = pytest.mark.figures
 # Every second row and column of the 5x5 views, without the reference view.

@@ -2,10 +2,10 @@
 
 from concurrent.futures import Executor
 
+from lfgmm.analysis.statistics import LightFieldStatistics
 from lfgmm.core.lightfield import as_light_field, read_region
 from lfgmm.core.types import Array, Sliceable
 from lfgmm.execution.executor import TileExecutor
-from lfgmm.geometry.statistics import LightFieldStatistics
 from lfgmm.rendering.equalization import equalize_in_place
 
 

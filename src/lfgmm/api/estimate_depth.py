@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from lfgmm.analysis.statistics import LightFieldStatistics
 from lfgmm.core.types import Array
-from lfgmm.geometry.statistics import LightFieldStatistics
 from lfgmm.imaging.resampling import resize_image
 from lfgmm.io.photos import Photo, as_photo, read_embedded_inverse_depth
 from lfgmm.networks.depth_models import (

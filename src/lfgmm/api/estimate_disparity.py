@@ -3,14 +3,14 @@
 from concurrent.futures import Executor
 from typing import Any
 
+from lfgmm.analysis.statistics import LightFieldStatistics
 from lfgmm.core.lightfield import as_light_field, check_parallax
 from lfgmm.core.types import Sliceable
-from lfgmm.disparity.pipeline import select_source_window
 from lfgmm.execution.executor import TileExecutor
-from lfgmm.geometry.statistics import LightFieldStatistics
 from lfgmm.methods import get_method
 from lfgmm.priors.disparity import DisparityPrior
-from lfgmm.solvers.disparity import DisparityProblem
+from lfgmm.restoration.disparity import DisparityProblem
+from lfgmm.stereo.pipeline import select_source_window
 
 
 def estimate_disparity(

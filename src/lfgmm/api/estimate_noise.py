@@ -2,10 +2,10 @@
 
 from concurrent.futures import Executor
 
+from lfgmm.analysis.statistics import LightFieldStatistics
 from lfgmm.core.lightfield import as_light_field
 from lfgmm.core.types import Sliceable
 from lfgmm.execution.executor import TileExecutor
-from lfgmm.geometry.statistics import LightFieldStatistics
 from lfgmm.noise import Noise
 from lfgmm.noise.estimation import resolve_noise
 

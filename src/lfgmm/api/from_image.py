@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lfgmm.analysis.statistics import LightFieldStatistics
 from lfgmm.core.errors import Parameter, ParameterError
 from lfgmm.core.validation import check_allocation_size, check_grid
 from lfgmm.execution.executor import TileExecutor
-from lfgmm.geometry.statistics import LightFieldStatistics
 from lfgmm.io.photos import Photo, as_photo, read_embedded_inverse_depth
 from lfgmm.methods import get_method
 from lfgmm.networks.depth_models import ModelArgument, resolve_model

@@ -13,7 +13,7 @@ from lfgmm.execution.output import prepare_output
 from lfgmm.methods import get_method
 from lfgmm.noise import Noise
 from lfgmm.operators import Mask
-from lfgmm.solvers.problem import InverseProblem, Prior
+from lfgmm.restoration.problem import InverseProblem, Prior
 
 
 def inpaint(

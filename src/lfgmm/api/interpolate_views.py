@@ -9,7 +9,7 @@ from lfgmm.methods import get_method
 from lfgmm.noise import Noise
 from lfgmm.priors.disparity import DisparityPrior
 from lfgmm.rendering.view_interpolation import compute_grid_positions
-from lfgmm.solvers.view_synthesis import ViewSynthesisProblem
+from lfgmm.rendering.view_synthesis import ViewSynthesisProblem
 
 
 def interpolate_views(

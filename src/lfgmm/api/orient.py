@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from lfgmm.analysis.statistics import LightFieldStatistics
 from lfgmm.core.lightfield import as_float, as_light_field
 from lfgmm.core.types import Array, Sliceable
-from lfgmm.geometry.statistics import LightFieldStatistics
 
 
 def orient(lf: Sliceable, *, invert: bool = False) -> Array:

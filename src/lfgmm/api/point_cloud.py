@@ -6,19 +6,19 @@ from concurrent.futures import Executor
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lfgmm.analysis.statistics import LightFieldStatistics
 from lfgmm.core.arrays import as_ndarray
 from lfgmm.core.errors import Parameter, ParameterError
 from lfgmm.core.lightfield import as_light_field, check_parallax, read_view
 from lfgmm.core.point_cloud import Camera, PointCloud
 from lfgmm.core.types import Sliceable
 from lfgmm.core.validation import check_finite
-from lfgmm.disparity.pipeline import estimate_view_disparity, select_source_window
-from lfgmm.disparity.unprojection import unproject_view
 from lfgmm.execution.executor import TileExecutor
-from lfgmm.geometry.statistics import LightFieldStatistics
 from lfgmm.io.api import load
 from lfgmm.io.camera import read_camera
 from lfgmm.io.record import PathLike
+from lfgmm.stereo.pipeline import estimate_view_disparity, select_source_window
+from lfgmm.stereo.unprojection import unproject_view
 
 
 def compute_point_cloud(

@@ -14,8 +14,8 @@ from lfgmm.execution.executor import TileExecutor
 from lfgmm.rendering.analysis import SceneAnalysis
 from lfgmm.rendering.aperture import Aperture
 from lfgmm.rendering.gamma import check_gamma
+from lfgmm.rendering.photography import render_all_in_focus, upscale_focal_stack
 from lfgmm.rendering.refocusing import render_focal_stack
-from lfgmm.solvers.photography import render_all_in_focus, upscale_focal_stack
 
 MAX_SCALE = 16  # as for `super_resolve`
 

@@ -12,8 +12,8 @@ from lfgmm.methods import get_method
 from lfgmm.noise import Noise
 from lfgmm.operators import Downsample, Identity, Mask, Operator, SelectViews
 from lfgmm.operators.custom import as_operator
-from lfgmm.solvers.inpainting import convert_view_selection
-from lfgmm.solvers.problem import InverseProblem, Prior
+from lfgmm.restoration.inpainting import convert_view_selection
+from lfgmm.restoration.problem import InverseProblem, Prior
 
 # These operators have solvers of their own, which outperform the general one.
 SPECIALISED_TASKS: dict[type, str] = {

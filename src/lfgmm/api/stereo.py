@@ -14,7 +14,7 @@ from lfgmm.priors.disparity import DisparityPrior
 from lfgmm.rendering.focus import check_focus
 from lfgmm.rendering.stereo_pairs import estimate_pair_disparity
 from lfgmm.rendering.view_interpolation import compute_grid_positions
-from lfgmm.solvers.view_synthesis import ViewSynthesisProblem
+from lfgmm.rendering.view_synthesis import ViewSynthesisProblem
 
 
 def stereo_disparity(

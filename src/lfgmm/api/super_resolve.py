@@ -15,7 +15,7 @@ from lfgmm.methods import get_method
 from lfgmm.networks.upscaler import Upscaler
 from lfgmm.noise import Noise
 from lfgmm.operators import Downsample
-from lfgmm.solvers.problem import InverseProblem, Prior
+from lfgmm.restoration.problem import InverseProblem, Prior
 
 MAX_FACTOR = 16
 DEFAULT_BLUR = "box"  # the least blur that a sensor can have, so nothing is sharpened too much

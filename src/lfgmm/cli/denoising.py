@@ -35,8 +35,8 @@ def orient(
     """Put the views into the reference order, under new names."""
     import numpy as np
 
+    from lfgmm.analysis.statistics import LightFieldStatistics
     from lfgmm.cli.files import open_source
-    from lfgmm.geometry.statistics import LightFieldStatistics
     from lfgmm.saving import write_light_field
 
     with open_source(source, target, load_options, overwrite) as record:

@@ -54,9 +54,9 @@ def _describe_source(source: Path, load_options: dict[str, Any]) -> dict[str, st
 
 
 def _measure_source(source: Path, load_options: dict[str, Any]) -> dict[str, str]:
+    from lfgmm.analysis.statistics import LightFieldStatistics
     from lfgmm.cli.files import open_input
     from lfgmm.execution.executor import TileExecutor
-    from lfgmm.geometry.statistics import LightFieldStatistics
     from lfgmm.noise.estimation import resolve_noise
 
     with open_input(source, load_options) as record:

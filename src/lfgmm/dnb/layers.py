@@ -12,7 +12,7 @@ from scipy import ndimage, sparse
 from lfgmm.core.types import Array, Shape
 from lfgmm.dnb.dictionary import BATCH_SIZE, Dictionary, fit_dictionary
 from lfgmm.dnb.patch_coding import accumulate_patches, extract_patches
-from lfgmm.geometry.projection import dilate_foreground
+from lfgmm.stereo.projection import dilate_foreground
 
 LAYER_COUNT = 3
 PATCH_SIZE = 8  # of the finest layer

@@ -16,12 +16,12 @@ from lfgmm.dnb.layers import encode_layers, learn_layers
 from lfgmm.dnb.rendering import DnbRenderer
 from lfgmm.execution.executor import TileExecutor
 from lfgmm.execution.resources import single_threaded_blas
-from lfgmm.geometry.projection import project_disparity
 from lfgmm.imaging.interpolation import sample_image
 from lfgmm.imaging.resampling import resize_image
 from lfgmm.networks.depth_network import DepthNetwork
 from lfgmm.rendering.parallax import subtract_focus_disparity
 from lfgmm.rendering.single_image import RenderView, SingleImageProblem, render_tiles
+from lfgmm.stereo.projection import project_disparity
 
 # A large image is learnt from a grid of blocks, which bounds the time.
 BLOCK_SIZE = 64

@@ -16,7 +16,7 @@ from lfgmm.dnb.probability import (
     marginalize_shifts,
 )
 from lfgmm.dnb.unpooling import infer_assignments, unpool_codes
-from lfgmm.geometry.projection import project_disparity
+from lfgmm.stereo.projection import project_disparity
 
 MAX_VISIBILITY = 0.99  # above it, a patch takes nothing from the coarser view
 

@@ -22,12 +22,12 @@ from lfgmm.io.errors import resolve_existing_path, wrap_read_errors
 from lfgmm.io.frame_series import Frame, list_frames
 from lfgmm.io.images import DecodedImage
 from lfgmm.io.layouts.axes import select_frame
-from lfgmm.io.layouts.lattice import Lattice
-from lfgmm.io.layouts.lenslet_decoding import read_correction, select_lattice
-from lfgmm.io.layouts.unsupported_frames import check_conventional_pitch, check_unfocused_views
 from lfgmm.io.load_options import LoadOptions
 from lfgmm.io.reading import open_light_field
 from lfgmm.io.record import PathLike
+from lfgmm.lenslets.decoding import read_correction, select_lattice
+from lfgmm.lenslets.lattice import Lattice
+from lfgmm.lenslets.unsupported_frames import check_conventional_pitch, check_unfocused_views
 from lfgmm.microscopy.optics import Optics
 from lfgmm.microscopy.reconstruction import DEFAULT_ITERATION_COUNT, VolumeReconstructor
 from lfgmm.microscopy.volume_operator import check_depths

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import ndimage
 
 from lfgmm.core.types import Array
-from lfgmm.geometry.alignment import AlignedViews
+from lfgmm.stereo.alignment import AlignedViews
 
 # This constant and the scales of the features are those that stored upscalers were trained with.
 RIDGE = 0.3

@@ -13,9 +13,9 @@ import numpy as np
 from scipy import ndimage
 
 from lfgmm.core.types import Array
-from lfgmm.geometry.sweep import CostVolume, compute_integer_shifts
 from lfgmm.networks.network import Network
 from lfgmm.networks.refiner_inputs import build_mean_filter, compute_polynomial_bases
+from lfgmm.stereo.sweep import CostVolume, compute_integer_shifts
 
 # These constants were tuned on the eight benchmark scenes.
 BLOCK_SIZE = 48  # pixels

@@ -11,10 +11,10 @@ import numpy as np
 from scipy import fft, ndimage
 
 from lfgmm.core.types import Array
-from lfgmm.geometry.alignment import MIN_MISMATCH, AlignedViews
 from lfgmm.imaging.filters import compute_gradient, sum_3x3
 from lfgmm.imaging.interpolation import sample_image
 from lfgmm.networks.camera import Camera
+from lfgmm.stereo.alignment import MIN_MISMATCH, AlignedViews
 
 OVERSAMPLING = 4  # of the blurred estimate, relative to the input
 BIN_COUNT = 3  # sub-pixel positions along each axis

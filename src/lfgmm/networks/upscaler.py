@@ -16,13 +16,13 @@ from scipy import ndimage
 
 from lfgmm.core.types import Array
 from lfgmm.core.view_stack import ViewStack
-from lfgmm.geometry.alignment import Aligner
-from lfgmm.geometry.sweep import CostVolume
 from lfgmm.imaging.resampling import upsample_bicubic
 from lfgmm.networks.camera import Camera
 from lfgmm.networks.onnx_runtime import read_weight_shapes
 from lfgmm.networks.planar import PlanarNetwork
 from lfgmm.networks.upscaler_features import ViewFeatures, shuffle_pixels
+from lfgmm.stereo.alignment import Aligner
+from lfgmm.stereo.sweep import CostVolume
 
 LUMA = np.array([[0.299, 0.587, 0.114]], np.float32)
 FUSION_PREFIX = "fusion_"  # of the second network's arrays

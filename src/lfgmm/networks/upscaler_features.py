@@ -9,11 +9,11 @@ import numpy as np
 from scipy import ndimage
 
 from lfgmm.core.types import Array
-from lfgmm.geometry.alignment import Aligner
 from lfgmm.imaging.resampling import upsample_bicubic
 from lfgmm.networks.aliasing import compute_aliasing_features
 from lfgmm.networks.camera import Camera
 from lfgmm.networks.reprojection import reproject_estimate
+from lfgmm.stereo.alignment import Aligner
 
 # For each factor, the outputs that hold the sub-pixels of one input pixel, row by row.
 OUTPUT_CHANNELS = {2: slice(0, 4), 3: slice(4, 13), 4: slice(13, 29)}

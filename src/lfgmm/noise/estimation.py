@@ -7,13 +7,13 @@ from functools import partial
 
 import numpy as np
 
+from lfgmm.analysis.statistics import LightFieldStatistics, ParallaxGeometry
 from lfgmm.core.errors import Parameter, ParameterError, Placeholder
 from lfgmm.core.lightfield import get_white_level, read_view
 from lfgmm.core.types import Array, Sliceable
 from lfgmm.execution.executor import TileExecutor
 from lfgmm.execution.resources import single_threaded_blas
 from lfgmm.execution.tiling import TILE_SIZE, Tile, create_tile_reader, plan_tiles
-from lfgmm.geometry.statistics import LightFieldStatistics, ParallaxGeometry
 from lfgmm.noise import Noise
 from lfgmm.noise.counts import is_count_data
 from lfgmm.noise.fitting import fit_noise

@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from lfgmm.core.jit import compile_kernel
 from lfgmm.core.types import Array
 from lfgmm.core.view_stack import ViewStack
-from lfgmm.geometry.sweep import CostVolume
+from lfgmm.stereo.sweep import CostVolume
 
 # In standard deviations beyond all eight neighbours; Gaussian noise exceeds it once in 50,000.
 IMPULSE_THRESHOLD = 3.5

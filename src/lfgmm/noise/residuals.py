@@ -7,7 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from lfgmm.core.types import Array
 from lfgmm.core.view_stack import ViewStack
-from lfgmm.geometry.sweep import CostVolume, compute_integer_shifts
+from lfgmm.stereo.sweep import CostVolume, compute_integer_shifts
 
 BLOCK_SIZE = 16  # pixels across a block, which is assumed to have one disparity
 MIN_REGRESSION_SIZE = 64  # pixels in a block

@@ -5,7 +5,7 @@ from scipy import ndimage
 
 from lfgmm.core.types import Array
 from lfgmm.core.view_stack import ViewStack
-from lfgmm.geometry.sweep import CostVolume
+from lfgmm.stereo.sweep import CostVolume
 
 TREND_SIGMA = 12  # pixels: slower variation is the view's exposure or vignetting, and is kept
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from lfgmm.core.jit import compile_kernel
 from lfgmm.core.types import Array, Shape
-from lfgmm.geometry.sweep import CostVolume, compute_integer_shifts
 from lfgmm.patches.rows import add_weighted_row, copy_row
+from lfgmm.stereo.sweep import CostVolume, compute_integer_shifts
 
 
 @dataclass(frozen=True)

@@ -12,11 +12,11 @@ import numpy as np
 
 from lfgmm.core.types import Array
 from lfgmm.core.view_stack import ViewStack
-from lfgmm.geometry.sweep import CostVolume
 from lfgmm.networks.refiner import Refiner
 from lfgmm.patches.sheared import PatchLayout, create_patch_layout, pad_planes
 from lfgmm.priors.clustering import cluster_patches
 from lfgmm.priors.shrinkage import compute_principal_axes, filter_cluster
+from lfgmm.stereo.sweep import CostVolume
 
 
 class Strides(NamedTuple):

@@ -4,17 +4,13 @@ from functools import cached_property
 
 import numpy as np
 
+from lfgmm.analysis.order import ViewOrder
+from lfgmm.analysis.photometry import find_valid_views
+from lfgmm.analysis.statistics import LightFieldStatistics, ParallaxGeometry
 from lfgmm.core.lazy_slice import LazySlice
 from lfgmm.core.lightfield import read_view, select_central_views
 from lfgmm.core.types import Array, Sliceable
-from lfgmm.disparity.pipeline import estimate_view_disparity
 from lfgmm.execution.executor import TileExecutor
-from lfgmm.geometry.matching import DisparityEstimate
-from lfgmm.geometry.order import ViewOrder
-from lfgmm.geometry.photometry import find_valid_views
-from lfgmm.geometry.rig import calibrate_rig, get_downsampling_factor
-from lfgmm.geometry.statistics import LightFieldStatistics, ParallaxGeometry
-from lfgmm.geometry.view_selection import select_matching_views
 from lfgmm.imaging.resampling import downsample_mean
 from lfgmm.rendering.depth_order import is_depth_order_reversed
 from lfgmm.rendering.equalization import equalize_in_place
@@ -23,6 +19,10 @@ from lfgmm.rendering.gamma import decode_gamma
 from lfgmm.rendering.normalization import Normalization
 from lfgmm.rendering.synthesis import ViewRenderer
 from lfgmm.rendering.view_interpolation import match_sources
+from lfgmm.stereo.matching import DisparityEstimate
+from lfgmm.stereo.pipeline import estimate_view_disparity
+from lfgmm.stereo.rig import calibrate_rig, get_downsampling_factor
+from lfgmm.stereo.view_selection import select_matching_views
 
 CROP_RADIUS = 64  # pixels around a point in which its disparity is matched, beyond the parallax
 OVERVIEW_WINDOW_SIZE = 5  # views

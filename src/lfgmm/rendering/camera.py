@@ -7,7 +7,6 @@ import numpy as np
 
 from lfgmm.core.lightfield import read_view
 from lfgmm.core.types import Array
-from lfgmm.geometry.view_selection import select_nearest_views
 from lfgmm.rendering.analysis import SceneAnalysis
 from lfgmm.rendering.aperture import Aperture
 from lfgmm.rendering.defocus import sum_views
@@ -15,6 +14,7 @@ from lfgmm.rendering.equalization import match_moments
 from lfgmm.rendering.gamma import decode_gamma, encode_gamma
 from lfgmm.rendering.shift_and_add import shift_and_add
 from lfgmm.rendering.synthesis import ViewRenderer
+from lfgmm.stereo.view_selection import select_nearest_views
 
 # Up to this parallax between neighbouring views, in pixels, blending them shows no copies. It needs
 # no disparity, so it is also right for reflections and for transparent specimens.

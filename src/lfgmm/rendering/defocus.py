@@ -12,15 +12,15 @@ from scipy import ndimage
 
 from lfgmm.core.lightfield import read_view
 from lfgmm.core.types import Array
-from lfgmm.geometry.matching import estimate_detail_level, warp_backward
-from lfgmm.geometry.projection import compute_occlusion_mask
-from lfgmm.geometry.rig import Rig
-from lfgmm.geometry.view_selection import select_nearest_views
 from lfgmm.imaging.colour import to_grey
 from lfgmm.rendering.analysis import SceneAnalysis
 from lfgmm.rendering.aperture import Aperture
 from lfgmm.rendering.gamma import decode_gamma
 from lfgmm.rendering.synthesis import ViewRenderer
+from lfgmm.stereo.matching import estimate_detail_level, warp_backward
+from lfgmm.stereo.projection import compute_occlusion_mask
+from lfgmm.stereo.rig import Rig
+from lfgmm.stereo.view_selection import select_nearest_views
 
 FUSED_VIEW_COUNT = 25
 OUTLIER_SCALE = 6  # difference from the reference view, in detail levels, that halves a weight

@@ -7,7 +7,7 @@ from scipy import ndimage
 from lfgmm.core.arrays import as_ndarray
 from lfgmm.core.errors import Parameter, ParameterError
 from lfgmm.core.types import Array, Shape
-from lfgmm.geometry.stereo import fill_from_background
+from lfgmm.stereo.pairs import fill_from_background
 
 ASPECT_RATIO_TOLERANCE = 0.02  # of the logarithm; 4:3 and 3:2 differ by 0.12
 

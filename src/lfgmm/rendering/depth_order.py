@@ -8,17 +8,17 @@ the evidence has to be strong enough to overrule the stored order, so three cues
 import numpy as np
 from scipy import ndimage
 
+from lfgmm.analysis.order import ViewOrder
+from lfgmm.analysis.statistics import LightFieldStatistics
 from lfgmm.core.lightfield import read_view
 from lfgmm.core.types import Array, Sliceable
-from lfgmm.geometry.matching import estimate_detail_level, match_reference_view, warp_backward
-from lfgmm.geometry.order import ViewOrder
-from lfgmm.geometry.projection import compute_occlusion_mask
-from lfgmm.geometry.rig import get_downsampling_factor
-from lfgmm.geometry.statistics import LightFieldStatistics
-from lfgmm.geometry.view_selection import select_matching_views
 from lfgmm.imaging.colour import to_grey
 from lfgmm.imaging.filters import compute_gradient
 from lfgmm.imaging.resampling import downsample_mean
+from lfgmm.stereo.matching import estimate_detail_level, match_reference_view, warp_backward
+from lfgmm.stereo.projection import compute_occlusion_mask
+from lfgmm.stereo.rig import get_downsampling_factor
+from lfgmm.stereo.view_selection import select_matching_views
 
 SOURCE_COUNT = 8
 # In standard errors of the occlusion cue. Tuned on the grids, central rows and pairs of the eight

@@ -7,9 +7,9 @@ import numpy as np
 from scipy import ndimage
 
 from lfgmm.core.types import Array
-from lfgmm.geometry.edges import refine_disparity_edges
 from lfgmm.imaging.resampling import downsample_mean
 from lfgmm.rendering.depth_maps import resize_nearest
+from lfgmm.stereo.edges import refine_disparity_edges
 
 MIN_EDGE_WIDTH = 3.0  # pixels; a map with narrower transitions is sharp already
 MAX_EDGE_WIDTH = 48.0

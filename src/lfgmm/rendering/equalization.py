@@ -6,12 +6,12 @@ import numpy as np
 
 from lfgmm.core.types import Array
 from lfgmm.execution.executor import TileExecutor
-from lfgmm.geometry.matching import match_reference_view, warp_backward
-from lfgmm.geometry.projection import compute_occlusion_mask
-from lfgmm.geometry.rig import get_downsampling_factor
-from lfgmm.geometry.view_selection import select_matching_views
 from lfgmm.imaging.filters import max_3x3, sum_3x3
 from lfgmm.imaging.resampling import downsample_mean
+from lfgmm.stereo.matching import match_reference_view, warp_backward
+from lfgmm.stereo.projection import compute_occlusion_mask
+from lfgmm.stereo.rig import get_downsampling_factor
+from lfgmm.stereo.view_selection import select_matching_views
 
 MATCHING_VIEW_COUNT = 8
 # Relative to the reference view. This is far below the contrast of a valid view, because the

@@ -8,9 +8,9 @@ from scipy import ndimage
 from lfgmm.core.errors import Parameter, ParameterError
 from lfgmm.core.types import Array, Shape
 from lfgmm.core.validation import check_pixel
-from lfgmm.geometry.matching import DisparityEstimate
 from lfgmm.imaging.colour import to_grey
 from lfgmm.imaging.filters import compute_gradient
+from lfgmm.stereo.matching import DisparityEstimate
 
 type Focus = float | tuple[int, int]  # a fraction of the depth range from far to near, or a pixel
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lfgmm.analysis.statistics import LightFieldStatistics
 from lfgmm.core.levels import Levels, ToneCurve
 from lfgmm.core.types import Array
-from lfgmm.geometry.statistics import LightFieldStatistics
 
 
 class Normalization(NamedTuple):

@@ -6,11 +6,11 @@ import numpy as np
 from scipy import ndimage
 
 from lfgmm.core.types import Array, Shape
-from lfgmm.geometry.edges import refine_disparity_edges
 from lfgmm.imaging.resampling import resize_image
 from lfgmm.rendering.depth_maps import resize_nearest
 from lfgmm.rendering.edge_sharpening import sharpen_discontinuities
 from lfgmm.rendering.focus import Focus
+from lfgmm.stereo.edges import refine_disparity_edges
 
 # The shift between the nearest and farthest points in the outermost view, as a fraction of the
 # image's longer side. It was chosen by inspecting animations.

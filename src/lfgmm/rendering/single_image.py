@@ -15,7 +15,6 @@ from lfgmm.core.types import Array
 from lfgmm.execution.executor import TileExecutor
 from lfgmm.execution.output import write_region
 from lfgmm.execution.tiling import Tile, plan_tiles
-from lfgmm.geometry.projection import dilate_foreground, project_disparity
 from lfgmm.imaging.interpolation import sample_image
 from lfgmm.imaging.resampling import resize_image
 from lfgmm.networks.depth_models import (
@@ -32,6 +31,7 @@ from lfgmm.rendering.parallax import (
     subtract_focus_disparity,
     upsample_edge_aware,
 )
+from lfgmm.stereo.projection import dilate_foreground, project_disparity
 
 # Maps a view offset (dy, dx) to that view (y, x, channel) and its disparity (y, x).
 type RenderView = Callable[[Array], tuple[Array, Array]]

@@ -3,22 +3,22 @@
 import numpy as np
 from scipy import ndimage
 
+from lfgmm.analysis.order import ViewOrder
+from lfgmm.analysis.statistics import LightFieldStatistics
 from lfgmm.core.types import Array
-from lfgmm.disparity.pipeline import estimate_source_disparities
 from lfgmm.execution.executor import TileExecutor
-from lfgmm.geometry.edges import refine_disparity_edges
-from lfgmm.geometry.matching import warp_backward
-from lfgmm.geometry.order import ViewOrder
-from lfgmm.geometry.rectification import (
+from lfgmm.rendering.equalization import equalize_in_place
+from lfgmm.rendering.normalization import Normalization
+from lfgmm.stereo.edges import refine_disparity_edges
+from lfgmm.stereo.matching import warp_backward
+from lfgmm.stereo.pipeline import estimate_source_disparities
+from lfgmm.stereo.rectification import (
     Rectification,
     estimate_rectification,
     rectify_pair,
     transform_pixels,
 )
-from lfgmm.geometry.rig import Rig, calibrate_rig
-from lfgmm.geometry.statistics import LightFieldStatistics
-from lfgmm.rendering.equalization import equalize_in_place
-from lfgmm.rendering.normalization import Normalization
+from lfgmm.stereo.rig import Rig, calibrate_rig
 
 PAIR_OFFSETS = np.array([[0, 0], [0, 1]])
 # Smaller misalignments are modelled by the rig, so that the input views stay unchanged.

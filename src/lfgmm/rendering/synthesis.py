@@ -8,11 +8,11 @@ from itertools import chain
 import numpy as np
 
 from lfgmm.core.types import Array, Shape
-from lfgmm.geometry.projection import dilate_foreground, project_disparity
-from lfgmm.geometry.rig import Rig
-from lfgmm.geometry.view_selection import select_nearest_views
 from lfgmm.imaging.interpolation import sample_image
 from lfgmm.rendering.blending import TAP_COUNT, Candidates, blend_candidates, to_padded_planes
+from lfgmm.stereo.projection import dilate_foreground, project_disparity
+from lfgmm.stereo.rig import Rig
+from lfgmm.stereo.view_selection import select_nearest_views
 
 SOURCE_COUNT = 4  # of a new view
 # In pixels of parallax between the sources; tuned on the eight benchmark scenes.

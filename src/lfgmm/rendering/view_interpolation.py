@@ -4,16 +4,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from lfgmm.analysis.statistics import ParallaxGeometry
 from lfgmm.core.errors import Parameter, ParameterError
 from lfgmm.core.lightfield import check_parallax
 from lfgmm.core.types import Array, Shape
 from lfgmm.core.validation import check_allocation_size, check_grid
-from lfgmm.disparity.pipeline import estimate_source_disparities
 from lfgmm.execution.executor import TileExecutor
-from lfgmm.geometry.rig import Rig, calibrate_rig
-from lfgmm.geometry.statistics import ParallaxGeometry
-from lfgmm.geometry.view_selection import select_nearest_views
 from lfgmm.rendering.synthesis import SOURCE_COUNT, ViewRenderer
+from lfgmm.stereo.pipeline import estimate_source_disparities
+from lfgmm.stereo.rig import Rig, calibrate_rig
+from lfgmm.stereo.view_selection import select_nearest_views
 
 
 def compute_grid_positions(shape: Shape, grid: int | tuple[int, int]) -> Array:

@@ -5,20 +5,20 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lfgmm.analysis.statistics import LightFieldStatistics
 from lfgmm.core.extras import require_extra
 from lfgmm.core.lightfield import as_image, as_light_field, read_view
 from lfgmm.core.types import Array, Sliceable
 from lfgmm.core.validation import check_count
 from lfgmm.execution.progress import create_progress_bar
-from lfgmm.geometry.matching import match_reference_view
-from lfgmm.geometry.statistics import LightFieldStatistics
-from lfgmm.geometry.view_selection import select_matching_views
 from lfgmm.imaging.resampling import resize_image
 from lfgmm.networks.depth_models import create_model_input
 from lfgmm.networks.depth_network import DepthNetwork
 from lfgmm.networks.superpixels import IMAGE_SIZE, SuperpixelGraph, segment_image
 from lfgmm.rendering.depth_maps import resize_nearest, validate_map
 from lfgmm.scenes import render
+from lfgmm.stereo.matching import match_reference_view
+from lfgmm.stereo.view_selection import select_matching_views
 
 MAX_SOURCE_VIEW_COUNT = 8
 

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lfgmm.analysis.statistics import LightFieldStatistics
 from lfgmm.core.lightfield import ALL_VIEWS, compute_view_offsets
 from lfgmm.core.types import Array
-from lfgmm.geometry.statistics import LightFieldStatistics
 from lfgmm.networks.refiner import Blocks
 from lfgmm.networks.refiner_inputs import compute_polynomial_bases
 from lfgmm.noise import Noise

@@ -9,15 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lfgmm.analysis.statistics import LightFieldStatistics
 from lfgmm.core.lightfield import ALL_VIEWS
 from lfgmm.core.types import Array
-from lfgmm.geometry.alignment import Aligner
-from lfgmm.geometry.statistics import LightFieldStatistics
 from lfgmm.networks.camera import describe_camera
 from lfgmm.networks.upscaler import Upscaler
 from lfgmm.networks.upscaler_features import OUTPUT_CHANNELS, ViewFeatures, unshuffle_pixels
 from lfgmm.operators import Downsample
 from lfgmm.priors.adaptive import AdaptiveDenoiser
+from lfgmm.stereo.alignment import Aligner
 
 CROP_SIZE = 36  # input pixels
 VIEW_COUNTS = {2: 2, 3: 2, 4: 7}  # of one scene, for each factor

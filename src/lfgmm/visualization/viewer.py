@@ -14,19 +14,19 @@ from string import Template
 import numpy as np
 from PIL import Image
 
+from lfgmm.analysis.statistics import LightFieldStatistics
 from lfgmm.core.lazy_slice import LazySlice
 from lfgmm.core.lightfield import as_light_field, read_view, select_central_views
 from lfgmm.core.types import Array, Shape, Sliceable
 from lfgmm.core.validation import check_count
-from lfgmm.disparity.pipeline import estimate_view_disparity
 from lfgmm.execution.executor import TileExecutor
-from lfgmm.geometry.statistics import LightFieldStatistics
 from lfgmm.imaging.resampling import resize_image
 from lfgmm.io.atomic_write import write_atomically
 from lfgmm.io.layouts.mosaic import join_mosaic
 from lfgmm.io.record import PathLike
 from lfgmm.rendering.focus import locate_subject
 from lfgmm.rendering.gamma import resolve_gamma
+from lfgmm.stereo.pipeline import estimate_view_disparity
 from lfgmm.visualization.display_range import estimate_display_range, to_rgb8
 from lfgmm.visualization.projections import create_volume_page, is_volume
 

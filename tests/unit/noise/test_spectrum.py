@@ -5,7 +5,7 @@ from support import compute_psnr, render_views
 
 import lfgmm
 from lfgmm.noise.spectrum import extract_residual_signal
-from lfgmm.solvers import denoising
+from lfgmm.restoration import denoising
 
 NOISE, WHITE_SIGNAL = np.random.default_rng(0).standard_normal((2, 25, 64, 64), np.float32)
 SPECKLE = ndimage.gaussian_filter(WHITE_SIGNAL, 1, axes=(1, 2))

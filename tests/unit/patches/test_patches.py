@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 from support import render_views
 
 from lfgmm import patches
+from lfgmm.analysis.statistics import LightFieldStatistics
 from lfgmm.core.lightfield import ALL_VIEWS
-from lfgmm.geometry.statistics import LightFieldStatistics
 from lfgmm.patches.sheared import create_patch_layout, pad_planes
 
 

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from support import add_noise, compute_psnr, render_plane, render_views
 
+from lfgmm.analysis.statistics import LightFieldStatistics
 from lfgmm.core.lightfield import ALL_VIEWS
-from lfgmm.geometry.statistics import LightFieldStatistics
 from lfgmm.priors import Refiner, train_disparity_prior
 from lfgmm.priors.adaptive import DENSE_STRIDES, SPARSE_STRIDES, AdaptiveDenoiser
 from lfgmm.priors.shrinkage import compute_principal_axes
-from lfgmm.solvers.subspace import SubspaceDenoiser
+from lfgmm.restoration.subspace import SubspaceDenoiser
 
 
 def prepare_tile(lf):

@@ -16,8 +16,8 @@ from support import (
 )
 
 import lfgmm
+from lfgmm.analysis.statistics import LightFieldStatistics
 from lfgmm.core.lightfield import compute_view_offsets
-from lfgmm.geometry.statistics import LightFieldStatistics
 from lfgmm.imaging.interpolation import sample_image
 from lfgmm.imaging.resampling import upsample_bicubic
 from lfgmm.operators import Downsample

@@ -9,13 +9,13 @@ from support import add_noise, compute_psnr, render_views
 
 import lfgmm
 from lfgmm import priors
+from lfgmm.analysis.order import ViewOrder
+from lfgmm.analysis.statistics import ParallaxGeometry
 from lfgmm.core.lightfield import ALL_VIEWS
-from lfgmm.geometry.alignment import Aligner
-from lfgmm.geometry.order import ViewOrder
-from lfgmm.geometry.statistics import ParallaxGeometry
 from lfgmm.networks.camera import describe_camera
 from lfgmm.networks.upscaler_features import ViewFeatures, unshuffle_pixels
 from lfgmm.operators import Downsample
+from lfgmm.stereo.alignment import Aligner
 
 torch = pytest.importorskip("torch")
 

@@ -87,7 +87,7 @@ def split_image(
     layout = detection.detect_layout(path, image.pixels.shape[:2], options, metadata)
     if layout.name in (None, "lenslet"):
         # Imported here because calibration needs SciPy and Numba, which are slow to import.
-        from lfgmm.io.layouts.lenslet_decoding import decode_lenslet_image
+        from lfgmm.lenslets.decoding import decode_lenslet_image
 
         options = replace(options, layout=layout.name, grid=layout.grid)
         record = decode_lenslet_image(image, options, layout.detection_source)

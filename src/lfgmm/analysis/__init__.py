@@ -1,0 +1,1 @@
+"""What every task needs to know about a light field."""

@@ -1,1 +1,0 @@
-"""Disparity maps of light fields, and the point clouds that follow from them."""

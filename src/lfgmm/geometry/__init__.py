@@ -1,1 +1,0 @@
-"""Where a point of the scene lies in each view: warping, plane sweep and view order."""

@@ -1,0 +1,1 @@
+"""Raw lenslet frames: their lattice, and their decoding into views."""

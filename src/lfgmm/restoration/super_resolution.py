@@ -1,0 +1,159 @@
+"""Super-resolution of a whole light field, tile by tile."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from lfgmm.analysis.statistics import LightFieldStatistics, ParallaxGeometry
+from lfgmm.core.levels import Levels, ToneCurve
+from lfgmm.core.types import Array, Shape
+from lfgmm.execution.output import write_region
+from lfgmm.execution.tiling import Selection, Tile, create_tile_reader, plan_tiles
+from lfgmm.imaging.resampling import (
+    apply_matrix_along_axis,
+    build_resampling_matrix,
+    upsample_bicubic,
+)
+from lfgmm.networks.camera import Camera, describe_camera
+from lfgmm.networks.upscaler import Upscaler
+from lfgmm.noise import Noise
+from lfgmm.noise.estimation import MIN_DENOISE_SIGMA, is_negligible, resolve_noise
+from lfgmm.noise.fitting import LEAKAGE_CONFIDENCE
+from lfgmm.operators import Downsample
+from lfgmm.restoration.denoising import denoise_view_stack
+from lfgmm.restoration.problem import InverseProblem
+from lfgmm.stereo.alignment import NEIGHBOUR_COUNT
+
+NETWORK_HALO = 6  # input pixels; farther ones hardly affect the result
+MIN_VIEW_MARGIN = 2  # without a margin, the view in a window's corner loses up to 1.6 dB
+WORKING_COPY_COUNT = 10  # of a tile, that the denoiser holds
+MAX_NETWORK_SIGMA = 12 / 255  # of the range of values: the most that the networks were trained on
+MAX_NOISE_DEVIATION = 4  # in sigmas: a larger difference is a defect, which stays removed
+
+
+def solve_upsampling(problem: InverseProblem[Downsample]) -> None:
+    """Super-resolve the selected views with the upscaler."""
+    lf = problem.observed
+    factor = problem.operator.scale
+    selection = problem.selection or Selection(lf.shape[:2])
+    statistics = problem.statistics or LightFieldStatistics(lf)
+    noise = resolve_noise(lf, problem.sigma, statistics, problem.executor)
+    is_aliasing = problem.sigma is None and noise.sigma < MIN_DENOISE_SIGMA * statistics.span
+    job = _UpsampleTile(
+        problem.prior if isinstance(problem.prior, Upscaler) else Upscaler.shipped(),
+        describe_camera(factor, problem.operator.blur),
+        factor,
+        problem.operator.blur,
+        selection,
+        statistics.geometry,
+        statistics.tone_curve,
+        statistics.tone_curve.compress_levels(statistics.levels),
+        None if is_aliasing or is_negligible(noise, statistics) else noise,
+    )
+    tiles = _plan_selected_tiles(lf.shape, job.geometry.halo + NETWORK_HALO, factor, selection)
+    for tile, result in problem.executor.map_tiles(
+        job, create_tile_reader(lf), tiles, "upsampling"
+    ):
+        write_region(problem.out, selection.get_output_box(tile.upscale(factor)), result)
+
+
+def _plan_selected_tiles(shape: Shape, halo: int, factor: int, selection: Selection) -> list[Tile]:
+    """Plan tiles in which no selected view lacks neighbours that the light field has."""
+    output_copy_count = 1.5 * factor**2
+    tiles = plan_tiles(shape, halo, copies=WORKING_COPY_COUNT + output_copy_count)
+    if tiles[0].views == tiles[-1].views:
+        return tiles
+    # A narrow grid has its nearest views farther along the other axis.
+    margins = [
+        max(MIN_VIEW_MARGIN, math.ceil(NEIGHBOUR_COUNT / 2 / length)) for length in shape[1::-1]
+    ]
+    windows = {tile.views: tile for tile in tiles}.values()
+    tiles = []
+    for window in filter(selection.overlaps, windows):
+        window = selection.centre_window(window, margins)
+        grid = tuple(views.stop - views.start for views in window.views)
+        selected_fraction = selection.get_window_indices(window).size / math.prod(grid)
+        copies = WORKING_COPY_COUNT + selected_fraction * output_copy_count
+        for tile in plan_tiles((*grid, *shape[2:]), halo, window=grid, copies=copies):
+            tiles.append(Tile(window.views + tile.outer[2:], window.inner[:2] + tile.inner[2:]))
+    return tiles
+
+
+@dataclass(frozen=True)
+class _UpsampleTile:
+    """The job for one tile. `levels` are those after `tone_curve`; `noise` is removed first."""
+
+    network: Upscaler
+    camera: Camera
+    factor: int
+    blur: str | Array
+    selection: Selection
+    geometry: ParallaxGeometry
+    tone_curve: ToneCurve
+    levels: Levels
+    noise: Noise | None
+
+    def __call__(self, pixels: Array, tile: Tile) -> Array:
+        stack = self.geometry.create_view_stack(pixels, tile.views)
+        cost_volume = self.geometry.compute_cost_volume(pixels, tile.views)
+        noisy = denoised = self._normalise(stack.pixels)
+        sigma = 0.0
+        if self.noise is not None:
+            denoised = denoise_view_stack(stack, self.noise, self.geometry.disparity_range)
+            denoised = self._normalise(denoised)
+            estimated = self.noise.confidence * self.noise.sigma / self.levels.span
+            sigma = min(estimated, MAX_NETWORK_SIGMA)
+            limit = MAX_NOISE_DEVIATION * sigma
+            noisy = denoised + (sigma / estimated * (noisy - denoised)).clip(-limit, limit)
+        indices = self.selection.get_window_indices(tile)
+        # The rest of the halo only holds these pixels' correspondences in the other views.
+        region = tuple(
+            slice(max(part.start - NETWORK_HALO, 0), min(part.stop + NETWORK_HALO, length))
+            for part, length in zip(tile.crop_box[2:], pixels.shape[2:4], strict=True)
+        )
+        views = self.network.upsample_views(
+            replace(stack, pixels=denoised),
+            noisy,
+            cost_volume,
+            self.camera._replace(sigma=sigma),
+            indices.ravel().tolist(),
+            region,
+        )
+        value_range = float(denoised.min()), float(denoised.max())
+        box = Tile((*tile.views, *region), tile.crop_box).upscale(self.factor).crop_box[2:]
+        results = []
+        for index, view in zip(indices.flat, map(self._resample, views), strict=True):
+            result = self._denormalise(view, value_range)
+            # An uncertain estimate may be all aliasing, so the view then keeps its own pixels.
+            if self.noise is None or self.noise.confidence <= LEAKAGE_CONFIDENCE:
+                result = self._back_project(result, stack.pixels[index][region])
+            results.append(result[box])
+        return np.reshape(results, (*indices.shape, *results[0].shape))
+
+    def _back_project(self, view: Array, observed: Array) -> Array:
+        """Add the view's own residual, which misalignment and the tone curve's bias leave."""
+        operator = Downsample((1, 1, *view.shape), self.factor, self.blur)
+        residual = observed - operator.forward(view[None, None])[0, 0]
+        return view + upsample_bicubic(residual, self.factor, (0, 1))
+
+    def _normalise(self, views: Array) -> Array:
+        return (self.tone_curve.compress(views) - self.levels.black) / (self.levels.span or 1)
+
+    def _denormalise(self, view: Array, value_range: tuple[float, float]) -> Array:
+        """Invert `_normalise`, but linearly beyond `value_range`: the curve's inverse explodes."""
+        clipped = view.clip(*value_range)
+        expanded = self.tone_curve.expand(clipped * self.levels.span + self.levels.black)
+        return expanded + (view - clipped) * self.levels.span
+
+    def _resample(self, view: Array) -> Array:
+        """Interpolate the networks' result to another factor, or to samples that are off centre."""
+        for axis, offset in enumerate(self.camera.sample_offset):
+            if self.factor != self.camera.factor or abs(offset) > 1e-3:
+                length = view.shape[axis]
+                centres = np.arange(length // self.camera.factor * self.factor) + 0.5 - offset
+                positions = centres * self.camera.factor / self.factor - 0.5
+                view = apply_matrix_along_axis(
+                    build_resampling_matrix(positions, length), view, axis
+                )
+        return view

@@ -1,1 +1,0 @@
-"""Ways to find x from y = Hx + n, given a prior."""

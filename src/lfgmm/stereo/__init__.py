@@ -1,0 +1,1 @@
+"""Camera calibration, matching and disparity."""

@@ -2,7 +2,7 @@
 
 from concurrent.futures import Executor
 
-from lfgmm.analysis.statistics import LightFieldStatistics
+from lfgmm.analysis import SceneAnalysis
 from lfgmm.core.lightfield import as_light_field, read_region
 from lfgmm.core.types import Array, Sliceable
 from lfgmm.execution.executor import TileExecutor
@@ -35,7 +35,7 @@ def equalize_views(
     lf = as_light_field(lf)
     tile_executor = TileExecutor(workers, executor, progress)
     result = read_region(lf).copy()
-    geometry = LightFieldStatistics(result).resolve_geometry()
+    geometry = SceneAnalysis(result).geometry
     equalize_in_place(
         result.reshape(-1, *result.shape[2:]),
         geometry.order.get_view_offsets(lf.shape[:2]).reshape(-1, 2),

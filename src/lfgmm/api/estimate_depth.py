@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lfgmm.analysis.statistics import LightFieldStatistics
+from lfgmm.analysis import SceneAnalysis
 from lfgmm.core.types import Array
 from lfgmm.imaging.resampling import resize_image
 from lfgmm.io.photos import Photo, as_photo, read_embedded_inverse_depth
@@ -51,7 +51,7 @@ def estimate_depth(
     check_device(device)
     depth_model = resolve_model(model, model_output)
     image = np.atleast_3d(as_photo(photo))
-    levels = LightFieldStatistics(image[None, None]).levels
+    levels = SceneAnalysis(image[None, None]).levels
     inverse_depth = None if depth_model else read_embedded_inverse_depth(photo)
     if inverse_depth is None:
         depth_model = depth_model or load_default_model()

@@ -1,18 +1,57 @@
 """The public `estimate_disparity`."""
 
 from concurrent.futures import Executor
-from typing import Any
+from typing import Literal, overload
 
-from lfgmm.analysis.statistics import LightFieldStatistics
+from lfgmm.analysis import SceneAnalysis
+from lfgmm.analysis.disparity import select_source_window
 from lfgmm.core.lightfield import as_light_field, check_parallax
-from lfgmm.core.types import Sliceable
+from lfgmm.core.types import Array, Sliceable
 from lfgmm.execution.executor import TileExecutor
 from lfgmm.methods import get_method
 from lfgmm.priors.disparity import DisparityPrior
 from lfgmm.restoration.disparity import DisparityProblem
-from lfgmm.stereo.pipeline import select_source_window
 
 
+@overload
+def estimate_disparity(
+    lf: Sliceable,
+    *,
+    all_views: bool = ...,
+    confidence: Literal[False] = ...,
+    invert: bool = ...,
+    method: str = ...,
+    prior: DisparityPrior | None = ...,
+    workers: int | None = ...,
+    executor: Executor | None = ...,
+    progress: bool | None = ...,
+) -> Array: ...
+@overload
+def estimate_disparity(
+    lf: Sliceable,
+    *,
+    all_views: bool = ...,
+    confidence: Literal[True],
+    invert: bool = ...,
+    method: str = ...,
+    prior: DisparityPrior | None = ...,
+    workers: int | None = ...,
+    executor: Executor | None = ...,
+    progress: bool | None = ...,
+) -> tuple[Array, Array]: ...
+@overload
+def estimate_disparity(
+    lf: Sliceable,
+    *,
+    all_views: bool = ...,
+    confidence: bool,
+    invert: bool = ...,
+    method: str = ...,
+    prior: DisparityPrior | None = ...,
+    workers: int | None = ...,
+    executor: Executor | None = ...,
+    progress: bool | None = ...,
+) -> Array | tuple[Array, Array]: ...
 def estimate_disparity(
     lf: Sliceable,
     *,
@@ -24,7 +63,7 @@ def estimate_disparity(
     workers: int | None = None,
     executor: Executor | None = None,
     progress: bool | None = None,
-) -> Any:
+) -> Array | tuple[Array, Array]:
     """Measure the disparity of every pixel, to a small fraction of a pixel.
 
     Parameters
@@ -66,8 +105,5 @@ def estimate_disparity(
     check_parallax(lf.shape[:2])
     if not all_views:
         lf = select_source_window(lf)
-    statistics = LightFieldStatistics(lf)
-    geometry = statistics.resolve_geometry(invert)
-    return solve(
-        DisparityProblem(lf, statistics, geometry, all_views, confidence, prior, tile_executor)
-    )
+    analysis = SceneAnalysis(lf, tile_executor, invert)
+    return solve(DisparityProblem(analysis, all_views, confidence, prior))

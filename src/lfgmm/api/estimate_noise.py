@@ -2,7 +2,7 @@
 
 from concurrent.futures import Executor
 
-from lfgmm.analysis.statistics import LightFieldStatistics
+from lfgmm.analysis import SceneAnalysis
 from lfgmm.core.lightfield import as_light_field
 from lfgmm.core.types import Sliceable
 from lfgmm.execution.executor import TileExecutor
@@ -34,6 +34,4 @@ def estimate_noise(
         `sigma`, also for other captures with the same camera settings.
     """
     lf = as_light_field(lf)
-    return resolve_noise(
-        lf, None, LightFieldStatistics(lf), TileExecutor(workers, executor, progress)
-    )
+    return resolve_noise(lf, None, SceneAnalysis(lf), TileExecutor(workers, executor, progress))

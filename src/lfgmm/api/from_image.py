@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lfgmm.analysis.statistics import LightFieldStatistics
+from lfgmm.analysis import SceneAnalysis
 from lfgmm.core.errors import Parameter, ParameterError
 from lfgmm.core.validation import check_allocation_size, check_grid
 from lfgmm.execution.executor import TileExecutor
@@ -120,7 +120,7 @@ def from_image(
     channels_last = np.atleast_3d(image)
     problem = SingleImageProblem(
         image=channels_last,
-        levels=LightFieldStatistics(channels_last[None, None]).levels,
+        levels=SceneAnalysis(channels_last[None, None]).levels,
         grid=grid,
         disparity=disparity_map,
         inverse_depth=inverse_depth,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lfgmm.analysis.statistics import LightFieldStatistics
+from lfgmm.analysis import SceneAnalysis
 from lfgmm.core.lightfield import as_float, as_light_field
 from lfgmm.core.types import Array, Sliceable
 
@@ -28,4 +28,4 @@ def orient(lf: Sliceable, *, invert: bool = False) -> Array:
         The same views, rearranged.
     """
     lf = as_float(as_light_field(lf))
-    return np.array(LightFieldStatistics(lf).resolve_geometry(invert).order.apply(lf), order="C")
+    return np.array(SceneAnalysis(lf, invert=invert).order.apply(lf), order="C")

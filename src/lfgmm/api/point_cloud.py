@@ -6,7 +6,8 @@ from concurrent.futures import Executor
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lfgmm.analysis.statistics import LightFieldStatistics
+from lfgmm.analysis import SceneAnalysis
+from lfgmm.analysis.disparity import select_source_window
 from lfgmm.core.arrays import as_ndarray
 from lfgmm.core.errors import Parameter, ParameterError
 from lfgmm.core.lightfield import as_light_field, check_parallax, read_view
@@ -17,7 +18,6 @@ from lfgmm.execution.executor import TileExecutor
 from lfgmm.io.api import load
 from lfgmm.io.camera import read_camera
 from lfgmm.io.record import PathLike
-from lfgmm.stereo.pipeline import estimate_view_disparity, select_source_window
 from lfgmm.stereo.unprojection import unproject_view
 
 
@@ -79,8 +79,7 @@ def compute_point_cloud(
     image = check_finite(read_view(views, np.array(views.shape[:2]) // 2))
     if disparity is None:
         check_parallax(views.shape[:2])
-        geometry = LightFieldStatistics(views).resolve_geometry(invert)
-        values, confidence = estimate_view_disparity(views, geometry, np.zeros(2), tile_executor)
+        values, confidence = SceneAnalysis(views, tile_executor, invert).estimate
     else:
         values = as_ndarray(disparity).astype(np.float32)
         confidence = np.ones(size, np.float32)

@@ -5,14 +5,15 @@ from concurrent.futures import Executor
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lfgmm.analysis import SceneAnalysis
 from lfgmm.core.arrays import as_ndarray
 from lfgmm.core.errors import Parameter, ParameterError
 from lfgmm.core.lightfield import as_light_field
 from lfgmm.core.types import Array, Sliceable
 from lfgmm.core.validation import check_allocation_size, check_count, check_pixel
 from lfgmm.execution.executor import TileExecutor
-from lfgmm.rendering.analysis import SceneAnalysis
 from lfgmm.rendering.aperture import Aperture
+from lfgmm.rendering.focus import find_focal_plane
 from lfgmm.rendering.gamma import check_gamma
 from lfgmm.rendering.photography import render_all_in_focus, upscale_focal_stack
 from lfgmm.rendering.refocusing import render_focal_stack
@@ -88,7 +89,7 @@ def refocus(
     analysis = SceneAnalysis(lf, TileExecutor(workers, executor, progress))
     if disparity is None:
         pixel = None if at is None else check_pixel(at, lf.shape[2:4], "at")
-        disparity = analysis.find_focal_plane(pixel)
+        disparity = find_focal_plane(analysis, pixel)
     planes = as_ndarray(disparity).astype(float)
     if planes.ndim > 1 or not planes.size or not np.isfinite(planes).all():
         raise ParameterError(

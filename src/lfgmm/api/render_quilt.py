@@ -4,12 +4,12 @@ from concurrent.futures import Executor
 
 import numpy as np
 
+from lfgmm.analysis import SceneAnalysis
 from lfgmm.core.errors import Parameter, ParameterError
 from lfgmm.core.lightfield import as_light_field, check_parallax
 from lfgmm.core.types import Array, Sliceable
 from lfgmm.core.validation import check_allocation_size, check_count, check_in_range
 from lfgmm.execution.executor import TileExecutor
-from lfgmm.rendering.analysis import SceneAnalysis
 from lfgmm.rendering.camera import MAX_AMPLITUDE
 from lfgmm.rendering.focus import check_focus
 from lfgmm.rendering.quilts import get_crop_box, render_quilt_views
@@ -81,7 +81,6 @@ def render_quilt(
     check_allocation_size((1, int(view_count), *tile_shape), "this quilt")
 
     reduced, focus = reduce_light_field(lf, focus, max(1, int(scale * max(lf.shape[2:4]) + 1e-6)))
-    analysis = SceneAnalysis(reduced, tile_executor)
-    analysis.resolve_depth_order(invert)
+    analysis = SceneAnalysis(reduced, tile_executor, invert)
     views = render_quilt_views(analysis, int(view_count), aspect, focus, depth)[None]
     return views if len(lf.shape) == 5 else views[..., 0]

@@ -35,12 +35,12 @@ def orient(
     """Put the views into the reference order, under new names."""
     import numpy as np
 
-    from lfgmm.analysis.statistics import LightFieldStatistics
+    from lfgmm.analysis import SceneAnalysis
     from lfgmm.cli.files import open_source
     from lfgmm.saving import write_light_field
 
     with open_source(source, target, load_options, overwrite) as record:
-        order = LightFieldStatistics(record.get_light_field()).resolve_geometry(invert).order
+        order = SceneAnalysis(record.get_light_field(), invert=invert).order
         if any(order):
             pixels, weights = (
                 a if a is None else order.apply(np.asarray(a))

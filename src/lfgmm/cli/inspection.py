@@ -54,16 +54,16 @@ def _describe_source(source: Path, load_options: dict[str, Any]) -> dict[str, st
 
 
 def _measure_source(source: Path, load_options: dict[str, Any]) -> dict[str, str]:
-    from lfgmm.analysis.statistics import LightFieldStatistics
+    from lfgmm.analysis import SceneAnalysis
     from lfgmm.cli.files import open_input
     from lfgmm.execution.executor import TileExecutor
     from lfgmm.noise.estimation import resolve_noise
 
     with open_input(source, load_options) as record:
         lf = record.get_light_field()
-        statistics = LightFieldStatistics(lf)
+        statistics = SceneAnalysis(lf)
         noise = resolve_noise(lf, None, statistics, TileExecutor())
-        order = statistics.resolved_order._asdict()
+        order = statistics.order._asdict()
         invalid_view_count = (~statistics.valid_view_mask).sum()
     changes = " and ".join(name for name, is_needed in order.items() if is_needed)
     return {

@@ -8,7 +8,7 @@ from lfgmm.core.types import Array
 
 
 class Levels(NamedTuple):
-    """The black and the white level; see `LightFieldStatistics.levels`."""
+    """The black and the white level; see `SceneAnalysis.levels`."""
 
     black: float
     white: float
@@ -49,3 +49,37 @@ class ToneCurve(NamedTuple):
 
     def _is_linear(self, values: Array) -> bool:
         return bool(max(values.max() - self.black, self.black - values.min()) <= self.knee)
+
+
+class Normalization(NamedTuple):
+    """Applies `tone_curve`, and maps the black level to 0 and the white level to 1.
+
+    This makes a task equivariant to gain and offset, and bounds an outlier's effect. `levels` and
+    `extremes` (the minimum and the maximum) are on the original scale.
+    """
+
+    tone_curve: ToneCurve
+    levels: Levels
+    extremes: Levels
+
+    @property
+    def scale(self) -> float:
+        """The difference of values that becomes 1, where `tone_curve` is linear."""
+        return self.tone_curve.compress_levels(self.levels).span or 1.0
+
+    def apply(self, values: Array) -> Array:
+        """Return normalised values, in a new array."""
+        result = self.tone_curve.compress(values) - np.float32(self.levels.black)
+        result /= np.float32(self.scale)
+        return result
+
+    def invert_in_place(self, values: Array) -> Array:
+        """Return the original scale; `values` is overwritten."""
+        values *= np.float32(self.scale)
+        values += np.float32(self.levels.black)
+        compressed_extremes = self.tone_curve.compress_levels(self.extremes)
+        if compressed_extremes == self.extremes:
+            return values
+        # The curve would expand an overshoot exponentially, so it is continued linearly.
+        clipped = values.clip(*compressed_extremes)
+        return self.tone_curve.expand(clipped) + (values - clipped)

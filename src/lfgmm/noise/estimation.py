@@ -7,7 +7,8 @@ from functools import partial
 
 import numpy as np
 
-from lfgmm.analysis.statistics import LightFieldStatistics, ParallaxGeometry
+from lfgmm.analysis import SceneAnalysis
+from lfgmm.analysis.geometry import ParallaxGeometry
 from lfgmm.core.errors import Parameter, ParameterError, Placeholder
 from lfgmm.core.lightfield import get_white_level, read_view
 from lfgmm.core.types import Array, Sliceable
@@ -31,7 +32,7 @@ SAMPLED_VIEW_BLOCK_COUNT = 5000  # blocks times views, but at least 10 blocks pe
 def resolve_noise(
     lf: Sliceable,
     sigma: float | Noise | None,
-    statistics: LightFieldStatistics,
+    statistics: SceneAnalysis,
     tile_executor: TileExecutor,
 ) -> Noise:
     """Convert a `sigma=` argument to a noise model; estimate the model if `sigma` is None."""
@@ -68,7 +69,7 @@ def resolve_noise(
         )
 
 
-def is_negligible(noise: Noise, statistics: LightFieldStatistics) -> bool:
+def is_negligible(noise: Noise, statistics: SceneAnalysis) -> bool:
     """Tell whether there is no noise to remove."""
     return not statistics.span or noise.sigma <= _get_min_sigma(statistics)
 
@@ -96,11 +97,11 @@ def check_sigma(sigma: object, dtype: np.dtype, peak: float) -> float:
     return value
 
 
-def _get_min_sigma(statistics: LightFieldStatistics) -> float:
+def _get_min_sigma(statistics: SceneAnalysis) -> float:
     return MIN_RESOLVABLE_SIGMA * min(statistics.span, statistics.tone_curve.knee)
 
 
-def _create_white_noise(lf: Sliceable, sigma: float, statistics: LightFieldStatistics) -> Noise:
+def _create_white_noise(lf: Sliceable, sigma: float, statistics: SceneAnalysis) -> Noise:
     clipping_levels = statistics.clipping_levels.copy()
     if np.isfinite(clipping_levels[0]).any():
         view = read_view(lf, np.argwhere(statistics.valid_view_mask)[0])

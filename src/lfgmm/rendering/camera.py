@@ -5,16 +5,18 @@ from functools import lru_cache, partial
 
 import numpy as np
 
+from lfgmm.analysis import SceneAnalysis
 from lfgmm.core.lightfield import read_view
 from lfgmm.core.types import Array
-from lfgmm.rendering.analysis import SceneAnalysis
 from lfgmm.rendering.aperture import Aperture
 from lfgmm.rendering.defocus import sum_views
-from lfgmm.rendering.equalization import match_moments
+from lfgmm.rendering.equalization import equalize_in_place, match_moments
 from lfgmm.rendering.gamma import decode_gamma, encode_gamma
 from lfgmm.rendering.shift_and_add import shift_and_add
 from lfgmm.rendering.synthesis import ViewRenderer
-from lfgmm.stereo.view_selection import select_nearest_views
+from lfgmm.rendering.view_interpolation import match_sources
+from lfgmm.stereo.calibration import calibrate_views
+from lfgmm.stereo.view_selection import select_matching_views, select_nearest_views
 
 # Up to this parallax between neighbouring views, in pixels, blending them shows no copies. It needs
 # no disparity, so it is also right for reflections and for transparent specimens.
@@ -37,6 +39,29 @@ def get_motion_range(analysis: SceneAnalysis) -> tuple[Array, Array]:
     return view_offsets.mean(0), half_extent
 
 
+def create_renderer(
+    analysis: SceneAnalysis, max_source_count: int, gamma: str, equalize: bool
+) -> ViewRenderer:
+    """Match the central and widely spaced valid views. The renderer returns linear light.
+
+    With `equalize`, all sources get the exposure of the central one.
+    """
+    mask = analysis.valid_view_mask
+    view_offsets = analysis.order.get_view_offsets(mask.shape)[mask]
+    selected = select_matching_views(view_offsets, max_source_count - 1)
+    view_offsets = view_offsets[selected]
+    images = np.stack([read_view(analysis.lf, index) for index in np.argwhere(mask)[selected]])
+    disparity_range = analysis.geometry.disparity_range
+    if equalize:
+        is_valid = np.ones(len(images), bool)
+        equalize_in_place(images, view_offsets, is_valid, disparity_range, analysis.tile_executor)
+    normalized = analysis.normalization.apply(images)
+    rig = calibrate_views(normalized, view_offsets, disparity_range)
+    maps = match_sources(normalized, view_offsets, rig, analysis.tile_executor)
+    rig = rig._replace(gains=np.ones_like(rig.gains), biases=np.zeros_like(rig.biases))
+    return ViewRenderer.create(decode_gamma(images, gamma), view_offsets, rig, maps)
+
+
 def render_camera_path(
     analysis: SceneAnalysis, view_offsets: Array, plane: float, aperture: Aperture, gamma: str
 ) -> Iterator[Array]:
@@ -54,7 +79,7 @@ def render_camera_path(
     if not analysis.has_parallax or (is_inside and parallax <= MAX_BLEND_PARALLAX):
         images = _blend_input_views(analysis, view_offsets, plane, aperture.radius, gamma)
     else:
-        renderer = analysis.create_renderer(SOURCE_COUNT, gamma, equalize=True)
+        renderer = create_renderer(analysis, SOURCE_COUNT, gamma, equalize=True)
         job = partial(_render_frame, renderer.stabilize(plane, np.zeros(2)), aperture)
         results = analysis.tile_executor.map_items(job, list(view_offsets), "rendering")
         images = (image for _, image in results)

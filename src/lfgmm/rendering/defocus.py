@@ -10,16 +10,16 @@ from functools import partial
 import numpy as np
 from scipy import ndimage
 
+from lfgmm.analysis import SceneAnalysis
 from lfgmm.core.lightfield import read_view
 from lfgmm.core.types import Array
 from lfgmm.imaging.colour import to_grey
-from lfgmm.rendering.analysis import SceneAnalysis
 from lfgmm.rendering.aperture import Aperture
 from lfgmm.rendering.gamma import decode_gamma
 from lfgmm.rendering.synthesis import ViewRenderer
+from lfgmm.stereo.calibration import Calibration
 from lfgmm.stereo.matching import estimate_detail_level, warp_backward
 from lfgmm.stereo.projection import compute_occlusion_mask
-from lfgmm.stereo.rig import Rig
 from lfgmm.stereo.view_selection import select_nearest_views
 
 FUSED_VIEW_COUNT = 25
@@ -34,7 +34,8 @@ def render_defocus(analysis: SceneAnalysis, planes: Array, aperture: Aperture, g
     image = decode_gamma(fuse_views(analysis), gamma)
     disparity = analysis.disparity
     origin = np.zeros((1, 2))
-    rig = Rig(origin, origin, np.ones((1, image.shape[2])), analysis.geometry.disparity_range)
+    gains = np.ones((1, image.shape[2]))
+    rig = Calibration(origin, origin, gains, 0 * gains, analysis.geometry.disparity_range)
     # A dilated outline would be a sharp fringe of background around an object in focus.
     renderer = ViewRenderer.create(image[None], origin, rig, {0: disparity}, dilate_outlines=False)
     images = []

@@ -8,9 +8,9 @@ from lfgmm.core.types import Array
 from lfgmm.execution.executor import TileExecutor
 from lfgmm.imaging.filters import max_3x3, sum_3x3
 from lfgmm.imaging.resampling import downsample_mean
+from lfgmm.stereo.calibration import get_downsampling_factor
 from lfgmm.stereo.matching import match_reference_view, warp_backward
 from lfgmm.stereo.projection import compute_occlusion_mask
-from lfgmm.stereo.rig import get_downsampling_factor
 from lfgmm.stereo.view_selection import select_matching_views
 
 MATCHING_VIEW_COUNT = 8

@@ -5,16 +5,17 @@ import numbers
 import numpy as np
 from scipy import ndimage
 
+from lfgmm.analysis import SceneAnalysis
 from lfgmm.core.errors import Parameter, ParameterError
 from lfgmm.core.types import Array, Shape
 from lfgmm.core.validation import check_pixel
 from lfgmm.imaging.colour import to_grey
 from lfgmm.imaging.filters import compute_gradient
+from lfgmm.stereo.calibration import get_downsampling_factor
 from lfgmm.stereo.matching import DisparityEstimate
 
 type Focus = float | tuple[int, int]  # a fraction of the depth range from far to near, or a pixel
 
-OUTLIER_FRACTION = 0.01  # of the disparities, at each end of the depth range
 # Chosen by inspecting the results on the eight benchmark scenes and the Middlebury pairs.
 CENTRE_SIGMA = 0.25  # of the image's height and width
 BACKGROUND_WEIGHT = 0.1  # of the farthest pixels; the nearest have 1 more
@@ -36,14 +37,23 @@ def check_focus(focus: object, size: Shape) -> Focus | None:
     return float(focus)
 
 
+def find_focal_plane(analysis: SceneAnalysis, focus: Focus | None) -> float:
+    """Return the disparity of a validated `focus`; by default that of the main subject."""
+    if isinstance(focus, tuple):
+        return analysis.estimate_disparity_at(np.array(focus))
+    estimate, image = analysis.overview
+    if focus is not None:
+        return interpolate_disparity(estimate, focus)
+    pixel, disparity = locate_subject(estimate, image)
+    factor = get_downsampling_factor(analysis.lf.shape[2:4])
+    if factor <= 4:  # the error of a mode is then a fraction of a pixel
+        return disparity
+    return analysis.estimate_disparity_at(pixel * factor + factor // 2, radius=2 * factor)
+
+
 def interpolate_disparity(estimate: DisparityEstimate, fraction: float) -> float:
     """Return the disparity at `fraction` of the scene's range, from 0 (far) to 1 (near)."""
-    far, near = np.quantile(
-        estimate.disparity,
-        [OUTLIER_FRACTION, 1 - OUTLIER_FRACTION],
-        weights=estimate.confidence + 1e-3,
-        method="inverted_cdf",
-    ).tolist()
+    far, near = estimate.compute_range()
     return far + fraction * (near - far)
 
 

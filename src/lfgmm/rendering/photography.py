@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lfgmm.analysis.statistics import LightFieldStatistics
+from lfgmm.analysis import SceneAnalysis
 from lfgmm.core.lazy_slice import LazySlice
 from lfgmm.core.lightfield import select_central_views
 from lfgmm.core.types import Array, Sliceable
@@ -11,7 +11,6 @@ from lfgmm.execution.executor import TileExecutor
 from lfgmm.execution.tiling import MAX_WINDOW_SIZE, Selection
 from lfgmm.imaging.resampling import upsample_bicubic
 from lfgmm.operators import Downsample, Identity
-from lfgmm.rendering.analysis import SceneAnalysis
 from lfgmm.rendering.aperture import Aperture
 from lfgmm.restoration.denoising import solve_denoising
 from lfgmm.restoration.problem import InverseProblem
@@ -22,7 +21,7 @@ def render_all_in_focus(
     lf: Sliceable,
     scale: int,
     tile_executor: TileExecutor,
-    statistics: LightFieldStatistics | None = None,
+    statistics: SceneAnalysis | None = None,
 ) -> Array:
     """Return the reference view (y, x[, channel]), denoised and super-resolved by `scale`."""
     window = LazySlice(lf, select_central_views(lf.shape, MAX_WINDOW_SIZE))
@@ -48,7 +47,7 @@ def upscale_focal_stack(
     images: Array, analysis: SceneAnalysis, planes: Array, aperture: Aperture, scale: int
 ) -> Array:
     """Enlarge `images` (plane, y, x, channel), with super-resolved detail where in focus."""
-    sharp = render_all_in_focus(analysis.lf, scale, analysis.tile_executor, analysis.statistics)
+    sharp = render_all_in_focus(analysis.lf, scale, analysis.tile_executor, analysis)
     sharp = np.atleast_3d(sharp)
     images = upsample_bicubic(images, scale, (1, 2))
     for image, plane in zip(images, planes.tolist(), strict=True):

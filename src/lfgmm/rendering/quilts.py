@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from lfgmm.analysis import SceneAnalysis
 from lfgmm.core.types import Array, Shape
-from lfgmm.rendering.analysis import SceneAnalysis
 from lfgmm.rendering.aperture import Aperture
 from lfgmm.rendering.camera import get_motion_range, render_camera_path
-from lfgmm.rendering.focus import Focus
+from lfgmm.rendering.focus import Focus, find_focal_plane
 
 
 def get_crop_box(size: Shape, aspect: float | None) -> tuple[slice, ...]:
@@ -34,7 +34,7 @@ def render_quilt_views(
     centre, half_extent = get_motion_range(analysis)
     half_baseline = np.array([0, depth * half_extent.max()])
     view_offsets = np.linspace(centre - half_baseline, centre + half_baseline, view_count)
-    plane = analysis.find_focal_plane(focus)
+    plane = find_focal_plane(analysis, focus)
     pinhole = Aperture(shape[:2], 0, "disc")
     box = get_crop_box(shape[2:4], aspect)
     views = render_camera_path(analysis, view_offsets, plane, pinhole, "linear")

@@ -5,12 +5,13 @@ from functools import partial
 
 import numpy as np
 
+from lfgmm.analysis import SceneAnalysis
 from lfgmm.core.lightfield import get_white_level
 from lfgmm.core.types import Array
 from lfgmm.core.validation import check_finite
 from lfgmm.execution.tiling import Tile, plan_tiles
-from lfgmm.rendering.analysis import SceneAnalysis
 from lfgmm.rendering.aperture import Aperture
+from lfgmm.rendering.camera import create_renderer
 from lfgmm.rendering.defocus import render_defocus
 from lfgmm.rendering.gamma import decode_gamma, encode_gamma
 from lfgmm.rendering.shift_and_add import KERNEL_RADIUS, shift_and_add
@@ -121,7 +122,7 @@ def _average_new_views(
     analysis: SceneAnalysis, planes: Array, sample_counts: Array, aperture: Aperture, gamma: str
 ) -> Array:
     """Average views rendered across the aperture. Each is rendered once, for all planes."""
-    renderer = analysis.create_renderer(SOURCE_COUNT, gamma, equalize=False)
+    renderer = create_renderer(analysis, SOURCE_COUNT, gamma, equalize=False)
     positions, weights = aperture.sample_positions(int(sample_counts.max()))
     view_offsets = analysis.order.to_view_offsets(positions - np.array(aperture.grid) // 2)
     plane_weights = weights[:, None] * (np.arange(len(weights))[:, None] < sample_counts)

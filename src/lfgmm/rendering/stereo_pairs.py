@@ -3,22 +3,21 @@
 import numpy as np
 from scipy import ndimage
 
+from lfgmm.analysis import SceneAnalysis
 from lfgmm.analysis.order import ViewOrder
-from lfgmm.analysis.statistics import LightFieldStatistics
 from lfgmm.core.types import Array
 from lfgmm.execution.executor import TileExecutor
 from lfgmm.rendering.equalization import equalize_in_place
-from lfgmm.rendering.normalization import Normalization
+from lfgmm.stereo.calibration import Calibration, calibrate_views
 from lfgmm.stereo.edges import refine_disparity_edges
+from lfgmm.stereo.estimation import estimate_source_disparities
 from lfgmm.stereo.matching import warp_backward
-from lfgmm.stereo.pipeline import estimate_source_disparities
 from lfgmm.stereo.rectification import (
     Rectification,
     estimate_rectification,
     rectify_pair,
     transform_pixels,
 )
-from lfgmm.stereo.rig import Rig, calibrate_rig
 
 PAIR_OFFSETS = np.array([[0, 0], [0, 1]])
 # Smaller misalignments are modelled by the rig, so that the input views stay unchanged.
@@ -34,13 +33,15 @@ def rectify_in_place(pair: Array) -> Rectification:
     return rectification
 
 
-def calibrate_pair(pair: Array, statistics: LightFieldStatistics) -> Rig:
+def calibrate_pair(pair: Array, statistics: SceneAnalysis) -> Calibration:
     """Fit the relative position, translation and exposure of the normalised views."""
-    normalized = Normalization.from_statistics(statistics).apply(pair)
-    return calibrate_rig(normalized, PAIR_OFFSETS, statistics.estimate_disparity_range(ViewOrder()))
+    normalized = statistics.normalization.apply(pair)
+    return calibrate_views(
+        normalized, PAIR_OFFSETS, statistics.estimate_disparity_range(ViewOrder())
+    )
 
 
-def align_pair(pair: Array, rig: Rig, tile_executor: TileExecutor) -> Rig:
+def align_pair(pair: Array, rig: Calibration, tile_executor: TileExecutor) -> Calibration:
     """Remove a small vertical offset and an exposure difference in place; return the new rig."""
     if abs(rig.translations[1, 0]) > MAX_VERTICAL_OFFSET:
         zero_disparity = np.zeros(pair.shape[1:3], np.float32)
@@ -57,9 +58,9 @@ def align_pair(pair: Array, rig: Rig, tile_executor: TileExecutor) -> Rig:
 def estimate_pair_disparity(pair: Array, tile_executor: TileExecutor) -> Array:
     """Return the disparity (y, x) at the pixels of the left view. `pair` is rectified in place."""
     rectification = rectify_in_place(pair)
-    statistics = LightFieldStatistics(pair[None])
+    statistics = SceneAnalysis(pair[None])
     rig = calibrate_pair(pair, statistics)
-    pair = Normalization.from_statistics(statistics).apply(pair)
+    pair = statistics.normalization.apply(pair)
     disparity = estimate_source_disparities(pair, PAIR_OFFSETS, rig, tile_executor, [0])[0]
     disparity = refine_disparity_edges(disparity, pair[0], MIN_DISCONTINUITY)
     if rectification.left is None:

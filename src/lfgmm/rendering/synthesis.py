@@ -10,8 +10,8 @@ import numpy as np
 from lfgmm.core.types import Array, Shape
 from lfgmm.imaging.interpolation import sample_image
 from lfgmm.rendering.blending import TAP_COUNT, Candidates, blend_candidates, to_padded_planes
+from lfgmm.stereo.calibration import Calibration
 from lfgmm.stereo.projection import dilate_foreground, project_disparity
-from lfgmm.stereo.rig import Rig
 from lfgmm.stereo.view_selection import select_nearest_views
 
 SOURCE_COUNT = 4  # of a new view
@@ -31,7 +31,7 @@ class ViewRenderer:
         The source views, as `to_padded_planes` returns them.
     view_offsets : array, (view, 2)
         Their nominal offsets.
-    rig : Rig
+    rig : Calibration
         Their calibration.
     hypotheses : dict
         From the index of a source to its disparity maps (map, y, x). Pixels on an object's outline
@@ -40,7 +40,7 @@ class ViewRenderer:
 
     planes: Array
     view_offsets: Array
-    rig: Rig
+    rig: Calibration
     hypotheses: dict[int, Array]
 
     @classmethod
@@ -48,7 +48,7 @@ class ViewRenderer:
         cls,
         images: Array,
         view_offsets: Array,
-        rig: Rig,
+        rig: Calibration,
         disparity_maps: dict[int, Array],
         dilate_outlines: bool = True,
     ) -> ViewRenderer:

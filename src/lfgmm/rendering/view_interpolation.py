@@ -4,15 +4,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from lfgmm.analysis.statistics import ParallaxGeometry
+from lfgmm.analysis.geometry import ParallaxGeometry
 from lfgmm.core.errors import Parameter, ParameterError
 from lfgmm.core.lightfield import check_parallax
 from lfgmm.core.types import Array, Shape
 from lfgmm.core.validation import check_allocation_size, check_grid
 from lfgmm.execution.executor import TileExecutor
 from lfgmm.rendering.synthesis import SOURCE_COUNT, ViewRenderer
-from lfgmm.stereo.pipeline import estimate_source_disparities
-from lfgmm.stereo.rig import Rig, calibrate_rig
+from lfgmm.stereo.calibration import Calibration, calibrate_views
+from lfgmm.stereo.estimation import estimate_source_disparities
 from lfgmm.stereo.view_selection import select_nearest_views
 
 
@@ -41,7 +41,7 @@ def compute_grid_positions(shape: Shape, grid: int | tuple[int, int]) -> Array:
 def match_sources(
     images: Array,
     view_offsets: Array,
-    rig: Rig,
+    rig: Calibration,
     tile_executor: TileExecutor,
     target_offsets: Array | None = None,
 ) -> dict[int, Array]:
@@ -78,7 +78,7 @@ def render_views(
         return
     view_offsets = geometry.order.to_view_offsets(np.argwhere(source_mask))
     target_offsets = geometry.order.to_view_offsets(positions)
-    rig = calibrate_rig(images, view_offsets, geometry.disparity_range)
+    rig = calibrate_views(images, view_offsets, geometry.disparity_range)
     maps = match_sources(images, view_offsets, rig, tile_executor, target_offsets)
     renderer = ViewRenderer.create(denoised[source_mask], view_offsets, rig, maps)
     for _, view in tile_executor.map_items(renderer.render, list(target_offsets), "rendering"):

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lfgmm.analysis.statistics import LightFieldStatistics
+from lfgmm.analysis import SceneAnalysis
 from lfgmm.core.errors import Parameter, ParameterError
+from lfgmm.core.levels import Normalization
 from lfgmm.core.types import Array
 from lfgmm.execution.executor import TileExecutor
 from lfgmm.noise import Noise
@@ -14,7 +15,6 @@ from lfgmm.noise.estimation import resolve_noise
 from lfgmm.operators import SelectViews
 from lfgmm.priors.disparity import DisparityPrior
 from lfgmm.rendering.focus import Focus, interpolate_disparity
-from lfgmm.rendering.normalization import Normalization
 from lfgmm.rendering.stereo_pairs import PAIR_OFFSETS, align_pair, calibrate_pair, rectify_in_place
 from lfgmm.rendering.synthesis import ViewRenderer
 from lfgmm.rendering.view_interpolation import match_sources, render_views
@@ -59,14 +59,14 @@ class ViewSynthesisProblem:
 def solve_view_synthesis(problem: ViewSynthesisProblem) -> Array:
     """Render new views from the nearest input views and their disparity."""
     output, observed_mask = problem.create_output()
-    statistics = LightFieldStatistics(problem.views)
+    statistics = SceneAnalysis(problem.views)
     if observed_mask.all():
         return output
-    normalization = Normalization.from_statistics(statistics)
+    normalization = statistics.normalization
     views = render_views(
         normalization.apply(problem.views),
         normalization.apply(_denoise_views(problem, statistics)),
-        statistics.resolve_geometry(),
+        statistics.geometry,
         problem.positions[~observed_mask],
         problem.executor,
     )
@@ -78,8 +78,8 @@ def solve_stereo_synthesis(problem: ViewSynthesisProblem) -> Array:
     pair = problem.views[0]
     executor = problem.executor
     rectification = rectify_in_place(pair)
-    statistics = LightFieldStatistics(problem.views)
-    normalization = Normalization.from_statistics(statistics)
+    statistics = SceneAnalysis(problem.views)
+    normalization = statistics.normalization
     rig = align_pair(pair, calibrate_pair(pair, statistics), executor)
     output, observed_mask = problem.create_output()
     if observed_mask.all() and problem.focus is None:
@@ -117,7 +117,7 @@ def solve_subspace_synthesis(problem: ViewSynthesisProblem) -> Array:
             f" requires the input's {views.shape[:2]} views to fall on the new grid, got "
             f"{observed_mask.shape}; for n views on an axis, choose 1 + k (n - 1)",
         )
-    statistics = LightFieldStatistics(views)
+    statistics = SceneAnalysis(views)
     noise = resolve_noise(views, problem.sigma, statistics, problem.executor)
     operator = SelectViews(output.shape, observed_mask)
     solver = SubspaceSolver(noise.sigma, statistics.levels, statistics.order, problem.prior)
@@ -127,7 +127,7 @@ def solve_subspace_synthesis(problem: ViewSynthesisProblem) -> Array:
     return output
 
 
-def _denoise_views(problem: ViewSynthesisProblem, statistics: LightFieldStatistics) -> Array:
+def _denoise_views(problem: ViewSynthesisProblem, statistics: SceneAnalysis) -> Array:
     return denoise_sources(problem.views, problem.sigma, statistics, problem.executor)
 
 

@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lfgmm.analysis.statistics import LightFieldStatistics, ParallaxGeometry
+from lfgmm.analysis import SceneAnalysis
+from lfgmm.analysis.geometry import ParallaxGeometry
 from lfgmm.core.conjugate_gradients import solve_conjugate_gradients
 from lfgmm.core.types import Array
 from lfgmm.execution.tiling import Tile
@@ -148,7 +149,7 @@ class DeconvolutionJob:
 
 
 def create_deconvolution_job(
-    problem: InverseProblem, statistics: LightFieldStatistics, refiner: Refiner
+    problem: InverseProblem, statistics: SceneAnalysis, refiner: Refiner
 ) -> DeconvolutionJob:
     """Create the job from the noise model, levels and geometry of the observed light field."""
     noise = resolve_noise(problem.observed, problem.sigma, statistics, problem.executor)

@@ -7,7 +7,8 @@ from functools import partial
 import numpy as np
 from scipy import ndimage
 
-from lfgmm.analysis.statistics import LightFieldStatistics, ParallaxGeometry
+from lfgmm.analysis import SceneAnalysis
+from lfgmm.analysis.geometry import ParallaxGeometry
 from lfgmm.core.types import Array
 from lfgmm.core.view_stack import ViewStack
 from lfgmm.execution.executor import TileExecutor
@@ -36,13 +37,13 @@ def solve_denoising(problem: InverseProblem[Identity]) -> None:
     """Denoise with the adaptive mixture and the refiner."""
     lf = problem.observed
     reader = create_tile_reader(lf)
-    statistics = LightFieldStatistics(lf)
+    statistics = SceneAnalysis(lf)
     noise = resolve_noise(lf, problem.sigma, statistics, problem.executor)
     if is_negligible(noise, statistics):
         tiles = plan_tiles(lf.shape, 0)
         problem.executor.write_tiles(problem.out, _copy_tile, reader, tiles, "copying")
         return
-    geometry = statistics.resolve_geometry()  # the refiner has learnt that near occludes far
+    geometry = statistics.geometry  # the refiner has learnt that near occludes far
     tile_size = LARGE_TILE_SIZE if max(lf.shape[2:4]) > LARGE_TILE_SIZE else TILE_SIZE
     tiles = plan_tiles(lf.shape, geometry.halo, tile_size=tile_size, copies=TILE_COPY_COUNT)
     job = partial(_denoise_tile, noise, geometry, Refiner.resolve_prior(problem.prior), None)
@@ -52,7 +53,7 @@ def solve_denoising(problem: InverseProblem[Identity]) -> None:
 def denoise_sources(
     lf: Array,
     sigma: float | Noise | None,
-    statistics: LightFieldStatistics,
+    statistics: SceneAnalysis,
     tile_executor: TileExecutor,
 ) -> Array:
     """Denoise views that will be blended into new ones, for which the mixture alone suffices."""

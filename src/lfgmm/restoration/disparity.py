@@ -2,36 +2,28 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
-from lfgmm.analysis.statistics import LightFieldStatistics, ParallaxGeometry
+from lfgmm.analysis import SceneAnalysis
 from lfgmm.core.errors import Parameter, ParameterError
-from lfgmm.core.types import Array, Sliceable
-from lfgmm.execution.executor import TileExecutor
+from lfgmm.core.types import Array
 from lfgmm.priors.disparity import DisparityPrior
 from lfgmm.restoration.subspace_tiling import SubspaceSolver
-from lfgmm.stereo.pipeline import estimate_all_disparities, estimate_view_disparity
 
 
 @dataclass(frozen=True)
 class DisparityProblem:
     """The validated arguments of `estimate_disparity`."""
 
-    lf: Sliceable
-    statistics: LightFieldStatistics
-    geometry: ParallaxGeometry
+    analysis: SceneAnalysis
     all_views: bool
     confidence: bool
     prior: DisparityPrior | None
-    executor: TileExecutor
 
 
 def solve_disparity(problem: DisparityProblem) -> Array | tuple[Array, Array]:
     """Apply the default method."""
-    lf, geometry = problem.lf, problem.geometry
-    disparity, confidence = estimate_view_disparity(lf, geometry, np.zeros(2), problem.executor)
+    disparity, confidence = problem.analysis.estimate
     if problem.all_views:
-        disparity = estimate_all_disparities(lf, geometry, disparity, problem.executor)
+        disparity = problem.analysis.estimate_all_disparities()
     return (disparity, confidence) if problem.confidence else disparity
 
 
@@ -43,5 +35,6 @@ def solve_subspace_disparity(problem: DisparityProblem) -> Array:
             " gives one map and no confidence; omit it, or omit ",
             Parameter("all_views" if problem.all_views else "confidence", True),
         )
-    solver = SubspaceSolver(0, problem.statistics.levels, problem.geometry.order, problem.prior)
-    return solver.estimate_disparity(problem.lf, problem.executor)
+    analysis = problem.analysis
+    solver = SubspaceSolver(0, analysis.levels, analysis.order, problem.prior)
+    return solver.estimate_disparity(analysis.lf, analysis.tile_executor)

@@ -6,8 +6,9 @@ from functools import partial
 import numpy as np
 from scipy import ndimage
 
+from lfgmm.analysis import SceneAnalysis
+from lfgmm.analysis.geometry import MAX_HALO
 from lfgmm.analysis.order import ViewOrder
-from lfgmm.analysis.statistics import MAX_HALO, LightFieldStatistics
 from lfgmm.core.conjugate_gradients import solve_conjugate_gradients
 from lfgmm.core.levels import Levels
 from lfgmm.core.lightfield import ALL_VIEWS, as_float
@@ -45,7 +46,7 @@ def solve_general_problem(problem: InverseProblem) -> None:
     if problem.operator.reach is None:
         _solve_untiled(problem, refiner)
     elif _is_blur(problem.operator):
-        statistics = LightFieldStatistics(problem.observed)
+        statistics = SceneAnalysis(problem.observed)
         job = create_deconvolution_job(problem, statistics, refiner)
         tiles = _plan_operator_tiles(problem.operator, job.solver.geometry.halo)
         reader = create_observation_reader(problem.observed, problem.operator)
@@ -59,7 +60,7 @@ def solve_subspace_problem(problem: InverseProblem) -> None:
     observed = problem.observed
     operator = problem.operator
     SubspaceSolver(0, Levels(0, 1), ViewOrder(), problem.prior).check_operator(operator)
-    statistics = LightFieldStatistics(observed)
+    statistics = SceneAnalysis(observed)
     # Mixed views show no parallax, so their order can only be found by fitting planes.
     order = _probe_parallax(observed, operator)[0] if operator.mixes_views else statistics.order
     sigma = resolve_noise(observed, problem.sigma, statistics, problem.executor).sigma
@@ -78,7 +79,7 @@ def _is_blur(operator: Operator) -> bool:
 
 def _solve_tiled(problem: InverseProblem, refiner: Refiner) -> None:
     operator = problem.operator
-    statistics = LightFieldStatistics(problem.observed)
+    statistics = SceneAnalysis(problem.observed)
     sigma = check_optional_sigma(problem.sigma, problem.observed.dtype, statistics.peak)
     order = None
     margin = MIN_MARGIN
@@ -180,7 +181,7 @@ def _restore_region(
     else:
         disparities = plane_fitting.find_scene_disparities(observed, operator, order)
         initial = plane_fitting.blend_planes(observed, operator, order, disparities)
-    statistics = LightFieldStatistics(initial)
+    statistics = SceneAnalysis(initial)
     if not statistics.span:
         return initial + offset
     solver = PlugAndPlaySolver(

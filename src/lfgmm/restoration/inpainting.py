@@ -5,7 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from lfgmm.analysis.statistics import LightFieldStatistics, ParallaxGeometry
+from lfgmm.analysis import SceneAnalysis
+from lfgmm.analysis.geometry import ParallaxGeometry
 from lfgmm.core.levels import ToneCurve
 from lfgmm.core.lightfield import read_region, read_view
 from lfgmm.core.types import Array, Sliceable
@@ -34,9 +35,8 @@ def solve_inpainting(problem: InverseProblem[Mask]) -> None:
     """Fill missing pixels with the adaptive mixture, and missing views by view synthesis."""
     missing = problem.operator.missing
     statistics, sigma = _measure_known_pixels(problem)
-    has_missing_views = _find_missing_views(missing).any()
     inpainter = _PixelInpainter(
-        statistics.resolve_geometry() if has_missing_views else statistics.geometry,
+        statistics.geometry,
         statistics.tone_curve,
         statistics.tone_curve.compress_levels(statistics.levels).span,
         sigma,
@@ -100,9 +100,9 @@ class _SmoothlyFilled:
         return fill_smoothly(check_finite(pixels, "the light field, outside the mask,"), known)
 
 
-def _measure_known_pixels(problem: InverseProblem[Mask]) -> tuple[LightFieldStatistics, float]:
+def _measure_known_pixels(problem: InverseProblem[Mask]) -> tuple[SceneAnalysis, float]:
     """Return the statistics of the smoothly filled light field, and the validated sigma or 0."""
-    statistics = LightFieldStatistics(_SmoothlyFilled(problem.observed, problem.operator.missing))
+    statistics = SceneAnalysis(_SmoothlyFilled(problem.observed, problem.operator.missing))
     sigma = check_optional_sigma(problem.sigma, problem.observed.dtype, statistics.peak)
     return statistics, sigma or 0.0
 

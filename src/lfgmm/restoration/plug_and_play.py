@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lfgmm.analysis.statistics import ParallaxGeometry
+from lfgmm.analysis.geometry import ParallaxGeometry
 from lfgmm.core.levels import ToneCurve
 from lfgmm.core.types import Array
 from lfgmm.networks.refiner import Refiner

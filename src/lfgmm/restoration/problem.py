@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from lfgmm.analysis.statistics import LightFieldStatistics
+from lfgmm.analysis import SceneAnalysis
 from lfgmm.core.types import Sliceable
 from lfgmm.execution.executor import TileExecutor
 from lfgmm.execution.tiling import Selection
@@ -32,7 +32,7 @@ class InverseProblem[OperatorType: Operator]:
     executor : TileExecutor
     selection : Selection or None
         The views that `out` holds, if not all.
-    statistics : LightFieldStatistics or None
+    statistics : SceneAnalysis or None
         Those of `observed`, if the caller has computed them.
     """
 
@@ -43,4 +43,4 @@ class InverseProblem[OperatorType: Operator]:
     out: Sliceable
     executor: TileExecutor
     selection: Selection | None = None
-    statistics: LightFieldStatistics | None = None
+    statistics: SceneAnalysis | None = None

@@ -6,8 +6,9 @@ from functools import partial
 
 import numpy as np
 
+from lfgmm.analysis import SceneAnalysis
+from lfgmm.analysis.geometry import ParallaxGeometry
 from lfgmm.analysis.order import ViewOrder
-from lfgmm.analysis.statistics import LightFieldStatistics, ParallaxGeometry
 from lfgmm.core.lazy_slice import LazySlice
 from lfgmm.core.levels import Levels
 from lfgmm.core.lightfield import read_region, select_central_views
@@ -118,7 +119,7 @@ class SubspaceSolver:
 
 def solve_subspace_denoising(problem: InverseProblem[Identity]) -> None:
     """Denoise with the per-disparity mixture, which treats all noise as white."""
-    statistics = LightFieldStatistics(problem.observed)
+    statistics = SceneAnalysis(problem.observed)
     noise = resolve_noise(problem.observed, problem.sigma, statistics, problem.executor)
     solver = SubspaceSolver(noise.sigma, statistics.levels, statistics.order, problem.prior)
     denoiser = subspace.SubspaceDenoiser(solver.get_prior(), statistics.levels)
@@ -138,7 +139,7 @@ def _denoise_tile(
 
 def solve_local_problem(problem: InverseProblem) -> None:
     """Apply the subspace method to an observation that is itself a light field."""
-    statistics = LightFieldStatistics(problem.observed)
+    statistics = SceneAnalysis(problem.observed)
     noise = resolve_noise(problem.observed, problem.sigma, statistics, problem.executor)
     # Aliasing and occlusions are outside this prior's model, so here they count as noise.
     sigma = noise.sigma / max(noise.confidence, LEAKAGE_CONFIDENCE)

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lfgmm.analysis.statistics import LightFieldStatistics, ParallaxGeometry
+from lfgmm.analysis import SceneAnalysis
+from lfgmm.analysis.geometry import ParallaxGeometry
 from lfgmm.core.levels import Levels, ToneCurve
 from lfgmm.core.types import Array, Shape
 from lfgmm.execution.output import write_region
@@ -37,7 +38,7 @@ def solve_upsampling(problem: InverseProblem[Downsample]) -> None:
     lf = problem.observed
     factor = problem.operator.scale
     selection = problem.selection or Selection(lf.shape[:2])
-    statistics = problem.statistics or LightFieldStatistics(lf)
+    statistics = problem.statistics or SceneAnalysis(lf)
     noise = resolve_noise(lf, problem.sigma, statistics, problem.executor)
     is_aliasing = problem.sigma is None and noise.sigma < MIN_DENOISE_SIGMA * statistics.span
     job = _UpsampleTile(

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lfgmm.analysis import photometry
 from lfgmm.core.levels import ToneCurve
 from lfgmm.core.types import Array
+from lfgmm.imaging import photometry
 from lfgmm.stereo.matching import estimate_detail_level
 
 

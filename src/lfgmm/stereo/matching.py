@@ -60,6 +60,14 @@ class DisparityEstimate(NamedTuple):
     disparity: Array
     confidence: Array
 
+    def compute_range(self) -> tuple[float, float]:
+        """Return the disparities of the far and the near end, without 1% of outliers at each."""
+        weights = self.confidence + 1e-3
+        far, near = np.quantile(
+            self.disparity, [0.01, 0.99], weights=weights, method="inverted_cdf"
+        )
+        return float(far), float(near)
+
 
 def estimate_detail_level(image: Array) -> float:
     """Return the typical amplitude of the noise and finest texture of `image` (y, x, channel)."""

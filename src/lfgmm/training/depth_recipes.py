@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lfgmm.analysis.statistics import LightFieldStatistics
+from lfgmm.analysis import SceneAnalysis
 from lfgmm.core.extras import require_extra
 from lfgmm.core.lightfield import as_image, as_light_field, read_view
 from lfgmm.core.types import Array, Sliceable
@@ -112,8 +112,8 @@ def _draw_seed(rng: int | np.random.Generator | None) -> int:
 
 def _match_light_field(lf: Sliceable) -> tuple[SuperpixelGraph, Array, Array, Array]:
     """Return the fields of a `LightFieldExample`."""
-    statistics = LightFieldStatistics(lf)
-    geometry = statistics.resolve_geometry()
+    statistics = SceneAnalysis(lf)
+    geometry = statistics.geometry
     view_indices = np.argwhere(geometry.valid_view_mask)
     if len(view_indices) < 2:
         raise ValueError("a light field for training needs at least two valid views")
@@ -135,7 +135,7 @@ def _match_light_field(lf: Sliceable) -> tuple[SuperpixelGraph, Array, Array, Ar
 def _create_frame_example(photo: ArrayLike, depth: ArrayLike) -> tuple[SuperpixelGraph, Array]:
     """Return a frame's graph, and the log depth of each superpixel that is at least half valid."""
     image = as_image(photo, "a training photo")
-    levels = LightFieldStatistics(image[None, None]).levels
+    levels = SceneAnalysis(image[None, None]).levels
     graph = segment_image(create_model_input(image, levels))
     log_depth = resize_nearest(np.log(validate_map(depth, image.shape, "depth")), IMAGE_SIZE)
     valid_fraction = graph.compute_means(np.isfinite(log_depth))

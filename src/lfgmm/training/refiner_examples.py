@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lfgmm.analysis.statistics import LightFieldStatistics
+from lfgmm.analysis import SceneAnalysis
 from lfgmm.core.lightfield import ALL_VIEWS, compute_view_offsets
 from lfgmm.core.types import Array
 from lfgmm.networks.refiner import Blocks
@@ -53,7 +53,7 @@ def create_examples(lf: Array, seed: Sequence[int]) -> RefinerExamples:
     truth = whiten(lf.reshape(-1, *lf.shape[2:]), _sample_noise_model(lf, rng), ALL_VIEWS)
     deviation = MISESTIMATE_DEVIATION * (rng.random() < MISESTIMATE_PROBABILITY)
     noisy = truth + rng.lognormal(0, deviation) * rng.standard_normal(truth.shape, np.float32)
-    geometry = LightFieldStatistics(lf).geometry
+    geometry = SceneAnalysis(lf).geometry
     cost_volume = geometry.compute_cost_volume(noisy.reshape(lf.shape), ALL_VIEWS)
     view_offsets = geometry.get_view_offsets(ALL_VIEWS)
     colour_basis = adaptive.fit_colour_basis(noisy)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lfgmm.analysis.statistics import LightFieldStatistics
+from lfgmm.analysis import SceneAnalysis
 from lfgmm.core.lightfield import ALL_VIEWS
 from lfgmm.core.types import Array
 from lfgmm.networks.camera import describe_camera
@@ -125,7 +125,7 @@ def _observe(lf: Array, rng: np.random.Generator) -> tuple[Aligner, Array, float
         lf = lf + np.float32(sigma) * rng.standard_normal(lf.shape, np.float32)
     if rng.random() < (0.6 if sigma else FALSE_NOISE_PROBABILITY):
         sigma = float(np.hypot(sigma, np.exp(rng.uniform(*np.log(FALSE_SIGMA_RANGE)))))
-    geometry = LightFieldStatistics(lf).geometry
+    geometry = SceneAnalysis(lf).geometry
     cost_volume = geometry.compute_cost_volume(lf, ALL_VIEWS)
     noisy = geometry.create_view_stack(lf, ALL_VIEWS)
     stack = (

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from lfgmm.analysis import SceneAnalysis
 from lfgmm.core.errors import Parameter, ParameterError
 from lfgmm.core.lightfield import as_light_field
 from lfgmm.core.types import Array, Sliceable
@@ -13,10 +14,9 @@ from lfgmm.core.validation import check_in_range
 from lfgmm.execution.executor import TileExecutor
 from lfgmm.io.atomic_write import check_output_path
 from lfgmm.io.record import PathLike
-from lfgmm.rendering.analysis import SceneAnalysis
 from lfgmm.rendering.aperture import Aperture
 from lfgmm.rendering.camera import MAX_AMPLITUDE, get_motion_range, render_camera_path
-from lfgmm.rendering.focus import check_focus
+from lfgmm.rendering.focus import check_focus, find_focal_plane
 from lfgmm.rendering.gamma import resolve_gamma
 from lfgmm.rendering.reduction import reduce_light_field
 from lfgmm.rendering.refocusing import count_samples, render_focal_stack
@@ -97,7 +97,9 @@ def animate(
     analysis = SceneAnalysis(lf, tile_executor)
     render = _render_camera_loop if kind == "wiggle" else _render_focus_loop
     lens = Aperture(lf.shape[:2], aperture, "disc")
-    frames = render(analysis, analysis.find_focal_plane(focus), amplitude, frame_count, lens, gamma)
+    frames = render(
+        analysis, find_focal_plane(analysis, focus), amplitude, frame_count, lens, gamma
+    )
     write_frames(target, frames, overwrite, icc_profile)
 
 
@@ -114,7 +116,7 @@ def save_animation(
     analysis = SceneAnalysis(lf, TileExecutor())
     far, near = analysis.depth_range
     margin = 0.15 * (near - far)  # for a focus at either end of the range
-    plane = 0.0 if far - margin <= 0 <= near + margin else analysis.find_focal_plane(None)
+    plane = 0.0 if far - margin <= 0 <= near + margin else find_focal_plane(analysis, None)
     frame_count = round(FRAME_RATE * DEFAULT_DURATION)
     pinhole = Aperture(lf.shape[:2], 0, "disc")
     frames = _render_camera_loop(analysis, plane, 1, frame_count, pinhole, "linear")

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from lfgmm.analysis.photometry import (
+from lfgmm.core.lightfield import read_region, select_central_views
+from lfgmm.core.types import Array, Sliceable
+from lfgmm.core.validation import check_finite
+from lfgmm.imaging.photometry import (
     classify_views,
     compute_block_means,
     estimate_view_levels,
     select_sampled_rows,
 )
-from lfgmm.core.lightfield import read_region, select_central_views
-from lfgmm.core.types import Array, Sliceable
-from lfgmm.core.validation import check_finite
 
 type DisplayRange = tuple[float, float]  # the values that are displayed as black and as white
 

@@ -14,7 +14,7 @@ from string import Template
 import numpy as np
 from PIL import Image
 
-from lfgmm.analysis.statistics import LightFieldStatistics
+from lfgmm.analysis import SceneAnalysis
 from lfgmm.core.lazy_slice import LazySlice
 from lfgmm.core.lightfield import as_light_field, read_view, select_central_views
 from lfgmm.core.types import Array, Shape, Sliceable
@@ -26,7 +26,6 @@ from lfgmm.io.layouts.mosaic import join_mosaic
 from lfgmm.io.record import PathLike
 from lfgmm.rendering.focus import locate_subject
 from lfgmm.rendering.gamma import resolve_gamma
-from lfgmm.stereo.pipeline import estimate_view_disparity
 from lfgmm.visualization.display_range import estimate_display_range, to_rgb8
 from lfgmm.visualization.projections import create_volume_page, is_volume
 
@@ -114,14 +113,14 @@ def show(
     _check_comparable(sources[0].shape, shape)
     gamma = resolve_gamma(gamma, sources[0])
     reduced = _read_reduced(sources, check_count(size, "size"))
-    statistics = LightFieldStatistics(reduced[-1])
-    geometry = statistics.resolve_geometry()
+    analysis = SceneAnalysis(reduced[-1], tile_executor)
+    geometry = analysis.geometry
     display_range = estimate_display_range(reduced[-1])
     height, width = reduced[-1].shape[2:4]
     disparity = np.zeros((height, width))
     subject_disparity = 0.0
     if geometry.valid_view_mask.sum() > 1:
-        estimate = estimate_view_disparity(reduced[-1], geometry, np.zeros(2), tile_executor)
+        estimate = analysis.estimate
         disparity = estimate.disparity
         reference_view = read_view(reduced[-1], np.array(reduced[-1].shape[:2]) // 2)
         subject_disparity = locate_subject(estimate, reference_view)[1]

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from support import render_views
 
 from lfgmm import patches
-from lfgmm.analysis.statistics import LightFieldStatistics
+from lfgmm.analysis import SceneAnalysis
 from lfgmm.core.lightfield import ALL_VIEWS
 from lfgmm.patches.sheared import create_patch_layout, pad_planes
 
@@ -19,7 +19,7 @@ def test_aggregate_inverts_extract(height, width, stride, overlap):
 def test_sheared_kernels_match_slicing_and_cover_every_pixel():
     rng = np.random.default_rng(0)
     lf = render_views((3, 3), (20, 24), (-3, 3))
-    geometry = LightFieldStatistics(lf).geometry
+    geometry = SceneAnalysis(lf).geometry
     cost_volume = geometry.compute_cost_volume(lf, ALL_VIEWS)
     layout = create_patch_layout(
         cost_volume, geometry.get_view_offsets(ALL_VIEWS), (20, 24), 5, 2, 0

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from support import add_noise, compute_psnr, render_plane, render_views
 
-from lfgmm.analysis.statistics import LightFieldStatistics
+from lfgmm.analysis import SceneAnalysis
 from lfgmm.core.lightfield import ALL_VIEWS
 from lfgmm.priors import Refiner, train_disparity_prior
 from lfgmm.priors.adaptive import DENSE_STRIDES, SPARSE_STRIDES, AdaptiveDenoiser
@@ -11,7 +11,7 @@ from lfgmm.restoration.subspace import SubspaceDenoiser
 
 
 def prepare_tile(lf):
-    geometry = LightFieldStatistics(lf).geometry
+    geometry = SceneAnalysis(lf).geometry
     return geometry.create_view_stack(lf, ALL_VIEWS), geometry.compute_cost_volume(lf, ALL_VIEWS)
 
 
@@ -52,7 +52,7 @@ def test_both_mixtures_implement_the_denoiser_protocol():
     noisy = add_noise(expected, 0.1)
     stack, cost_volume = prepare_tile(noisy)
     prior = train_disparity_prior([render_views()[0, 0]], size=8, disparities=range(-1, 2))
-    levels = LightFieldStatistics(noisy).levels
+    levels = SceneAnalysis(noisy).levels
     for denoiser in AdaptiveDenoiser(cost_volume), SubspaceDenoiser(prior, levels):
         denoised = stack.unflatten(denoiser.denoise(stack, 0.1))
         assert compute_psnr(denoised, expected) > compute_psnr(noisy, expected) + 8

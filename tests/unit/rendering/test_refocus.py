@@ -16,7 +16,7 @@ from support import (
 )
 
 import lfgmm
-from lfgmm.analysis.statistics import LightFieldStatistics
+from lfgmm.analysis import SceneAnalysis
 from lfgmm.core.lightfield import compute_view_offsets
 from lfgmm.imaging.interpolation import sample_image
 from lfgmm.imaging.resampling import upsample_bicubic
@@ -175,13 +175,13 @@ def test_each_plane_of_a_stack_equals_that_plane_alone(aperture):
 def test_statistics_of_the_light_field_are_computed_once(monkeypatch):
     lf = render_views((3, 3), (32, 32))
     sources = []
-    initialize = LightFieldStatistics.__init__
+    initialize = SceneAnalysis.__init__
 
     def record_source(self, source, *arguments):
         sources.append(source)
         initialize(self, source, *arguments)
 
-    monkeypatch.setattr(LightFieldStatistics, "__init__", record_source)
+    monkeypatch.setattr(SceneAnalysis, "__init__", record_source)
     lfgmm.refocus(lf, at=(9, 9), smooth=True, scale=2)
     assert len(sources) == 1
 

@@ -16,9 +16,9 @@ import lfgmm
 from lfgmm.core.lightfield import compute_view_offsets
 from lfgmm.execution.executor import TileExecutor
 from lfgmm.metrics import badpix
-from lfgmm.stereo import fusion, pipeline
+from lfgmm.stereo import estimation, fusion
 from lfgmm.stereo.calibration import calibrate_views
-from lfgmm.stereo.rig import calibrate_rig
+from lfgmm.stereo.fused_calibration import calibrate_fused
 
 SCENE = render_scene(size=(96, 96), disparity=(-2, 2))
 EXPECTED = SCENE.disparity[2, 2]
@@ -129,7 +129,7 @@ def test_edge_refinement_reduces_the_error(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "calibrate", [calibrate_rig, partial(calibrate_views, tile_executor=TileExecutor(1))]
+    "calibrate", [calibrate_views, partial(calibrate_fused, tile_executor=TileExecutor(1))]
 )
 def test_calibration_recovers_displaced_cameras(calibrate):
     lf = lfgmm.scenes.render((3, 3), (80, 80), disparity=(-4, 4), jitter=0.12, rng=1).views
@@ -148,14 +148,14 @@ def test_calibration_undoes_exposure_differences():
     offsets = np.array([[0, 0], [0, 1], [1, 0], [-1, -1]])
     images = SCENE.views[*(offsets + 2).T]
     exposed = np.float32([1, 0.6, 1.2, 0.8])[:, None, None, None] * images + 3
-    result = calibrate_views(exposed, offsets, (-3, 3), TileExecutor(1))
+    result = calibrate_fused(exposed, offsets, (-3, 3), TileExecutor(1))
     assert abs(result.gains * exposed + result.biases - (images + 3)).mean() < 0.003
 
 
 def test_tiles_and_reduced_surfaces_match_the_whole(monkeypatch):
-    monkeypatch.setattr(pipeline, "TILE_SIZE", 32)
-    monkeypatch.setattr(pipeline, "TILE_MARGIN", 8)
-    monkeypatch.setattr(pipeline, "get_surface_factor", lambda *_: 2)
+    monkeypatch.setattr(estimation, "TILE_SIZE", 32)
+    monkeypatch.setattr(estimation, "TILE_MARGIN", 8)
+    monkeypatch.setattr(estimation, "get_surface_factor", lambda *_: 2)
     assert badpix(lfgmm.estimate_disparity(SCENE.views), estimate_clean_scene()[0]) < 5
 
 

@@ -9,8 +9,8 @@ from support import add_noise, compute_psnr, render_views
 
 import lfgmm
 from lfgmm import priors
+from lfgmm.analysis.geometry import ParallaxGeometry
 from lfgmm.analysis.order import ViewOrder
-from lfgmm.analysis.statistics import ParallaxGeometry
 from lfgmm.core.lightfield import ALL_VIEWS
 from lfgmm.networks.camera import describe_camera
 from lfgmm.networks.upscaler_features import ViewFeatures, unshuffle_pixels

@@ -24,7 +24,7 @@ MIN_DARK_RANGE = 4
 
 
 def find_valid_views(source: Sliceable) -> Array:
-    """Return `LightFieldStatistics.valid_view_mask`, reading only about 32 rows of each view."""
+    """Return `SceneAnalysis.valid_view_mask`, reading only about 32 rows of each view."""
     grid = source.shape[:2]
     rows = (select_sampled_rows(source.shape[2]),)
     samples = (check_finite(read_view(source, view, rows)) for view in np.ndindex(*grid))

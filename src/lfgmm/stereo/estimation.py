@@ -5,72 +5,70 @@ from functools import partial
 
 import numpy as np
 
-from lfgmm.analysis.statistics import ParallaxGeometry
-from lfgmm.core.lazy_slice import LazySlice
-from lfgmm.core.lightfield import read_view, select_central_views
 from lfgmm.core.types import Array, Shape, Sliceable
 from lfgmm.execution.executor import TileExecutor
 from lfgmm.execution.resources import single_threaded_blas
 from lfgmm.execution.tiling import Tile, plan_tiles
+from lfgmm.imaging.colour import to_grey
 from lfgmm.imaging.resampling import downsample_mean
-from lfgmm.stereo.calibration import Calibration, calibrate_views
+from lfgmm.stereo.calibration import Calibration, calibrate_views, get_downsampling_factor
 from lfgmm.stereo.edges import refine_disparity_edges
+from lfgmm.stereo.fused_calibration import FusedCalibration, calibrate_fused
 from lfgmm.stereo.fusion import DetailMatch, fuse_disparities, match_details, measure_snr
 from lfgmm.stereo.intensity import IntensityScale, estimate_intensity_scale
 from lfgmm.stereo.matching import DisparityEstimate, match_disparity
 from lfgmm.stereo.pairs import cross_check
-from lfgmm.stereo.projection import merge_disparity
-from lfgmm.stereo.rig import Rig, calibrate_rig
 from lfgmm.stereo.surfaces import estimate_surfaces, get_surface_factor
+from lfgmm.stereo.sweep import estimate_disparity_range
 from lfgmm.stereo.view_selection import (
-    select_farthest_views,
-    select_matching_views,
     select_nearest_views,
 )
 
 # These values were tuned on the eight benchmark scenes.
-MAX_SOURCE_DISTANCE = 4  # view steps from the reference view, on each axis
-MAX_SOURCE_COUNT = 24
 NEAREST_SOURCE_COUNT = 8  # for the maps that new views are rendered from
 MIN_PAIR_DISCONTINUITY = 1.5  # pixels
 TILE_SIZE = 320
 TILE_MARGIN = 16  # pixels of halo beyond the parallax
 
 
-def select_source_window(lf: Sliceable) -> Sliceable:
-    """Return the views that the reference view can be matched with, without reading them."""
-    return LazySlice(lf, select_central_views(lf.shape, 2 * MAX_SOURCE_DISTANCE + 1))
+def estimate_disparity(
+    images: Sliceable,
+    positions: Array,
+    reference_index: int,
+    tile_executor: TileExecutor,
+    disparity_range: tuple[float, float] | None = None,
+) -> tuple[DisparityEstimate, Calibration]:
+    """Calibrate `images` (view, y, x, channel), and match the one at `reference_index`.
+
+    A point of disparity d moves by ``-d * (position - reference position)`` pixels. `positions`
+    (view, 2) are (dy, dx), in any unit, and need only be approximate. `images` are read one at a
+    time, as ``images[view, rows, columns]``. Without `disparity_range`, it is searched for.
+    """
+    view_count, height, width, _ = images.shape
+    indices = np.r_[reference_index, np.delete(np.arange(view_count), reference_index)]
+    offsets = positions[indices] - positions[reference_index]
+    readers: list[Callable[..., Array]] = [partial(_read_image, images, i) for i in indices]
+    if disparity_range is None:
+        factor = get_downsampling_factor((height, width))
+        grey = np.stack([to_grey(downsample_mean(read(), factor)) for read in readers])
+        low, high = estimate_disparity_range(grey, offsets)
+        disparity_range = low * factor, high * factor
+    match_views = _match_pair if view_count == 2 else _match_views
+    estimate, calibration = match_views(readers, offsets, disparity_range, tile_executor)
+    offsets, translations, gains, biases = (a[indices.argsort()] for a in calibration[:4])
+    return estimate, Calibration(
+        offsets + positions[reference_index], translations, gains, biases, calibration[4]
+    )
 
 
-def estimate_view_disparity(
-    lf: Sliceable, geometry: ParallaxGeometry, view_offset: Array, tile_executor: TileExecutor
-) -> DisparityEstimate:
-    """Estimate the disparity of the view at `view_offset` (dy, dx) from the reference view."""
-    grid_indices = np.argwhere(geometry.valid_view_mask)
-    if len(grid_indices) < 2:
-        raise ValueError("all views but one are black or dim, so there is no parallax to measure")
-    valid_offsets = geometry.order.get_view_offsets(lf.shape[:2])[geometry.valid_view_mask]
-    selected = select_matching_views(
-        valid_offsets, MAX_SOURCE_COUNT, view_offset, MAX_SOURCE_DISTANCE
-    )
-    readers: list[Callable[..., Array]] = [
-        partial(read_view, lf, index) for index in grid_indices[selected]
-    ]
-    reference_offset = valid_offsets[selected[0]]
-    match_views = _match_pair if len(selected) == 2 else _match_views
-    estimate = match_views(
-        readers, valid_offsets[selected] - reference_offset, geometry.disparity_range, tile_executor
-    )
-    if (reference_offset == view_offset).all():
-        return estimate
-    disparity = merge_disparity([estimate.disparity], reference_offset[None], view_offset)
-    return estimate._replace(disparity=disparity)
+def _read_image(images: Sliceable, index: int, box: tuple[slice, ...] = np.s_[:, :]) -> Array:
+    return images[index, *box]
 
 
 def estimate_source_disparities(
     images: Array,
     view_offsets: Array,
-    rig: Rig,
+    rig: Calibration,
     tile_executor: TileExecutor,
     view_indices: Sequence[int],
 ) -> dict[int, Array]:
@@ -91,23 +89,7 @@ def estimate_source_disparities(
     }
 
 
-def estimate_all_disparities(
-    lf: Sliceable, geometry: ParallaxGeometry, reference_map: Array, tile_executor: TileExecutor
-) -> Array:
-    """Match the four outermost views, and warp their maps and `reference_map` to every view."""
-    view_offsets = geometry.order.get_view_offsets(lf.shape[:2])
-    valid_offsets = view_offsets[geometry.valid_view_mask]
-    outer_offsets = valid_offsets[select_farthest_views(valid_offsets, 4)]
-    maps = [reference_map]
-    for offset in outer_offsets:
-        maps.append(estimate_view_disparity(lf, geometry, offset, tile_executor).disparity)
-    map_offsets = np.vstack([[0, 0], outer_offsets])
-    return np.array(
-        [[merge_disparity(maps, map_offsets, offset) for offset in row] for row in view_offsets]
-    )
-
-
-def _match_nearest_views(images: Array, view_offsets: Array, rig: Rig, index: int) -> Array:
+def _match_nearest_views(images: Array, view_offsets: Array, rig: Calibration, index: int) -> Array:
     nearest = select_nearest_views(view_offsets, view_offsets[index], NEAREST_SOURCE_COUNT + 1)
     source_views = rig.get_source_views(images, index, nearest[1:])
     return match_disparity(images[index], source_views, rig.disparity_range).disparity
@@ -118,16 +100,18 @@ def _match_pair(
     view_offsets: Array,
     disparity_range: tuple[float, float],
     tile_executor: TileExecutor,
-) -> DisparityEstimate:
+) -> tuple[DisparityEstimate, Calibration]:
     """Match two views, whose occlusions only a cross-check detects."""
     pair = np.stack([read() for read in readers])
     pair = estimate_intensity_scale(pair[0]).normalize(pair)
     pair -= np.quantile(pair[0], 0.005)  # the rig's gains scale about zero
-    rig = calibrate_rig(pair, view_offsets, disparity_range)
+    rig = calibrate_views(pair, view_offsets, disparity_range)
     disparity = estimate_source_disparities(pair, view_offsets, rig, tile_executor, [0])[0]
     disparity = refine_disparity_edges(disparity, pair[0], MIN_PAIR_DISCONTINUITY)
     snr = measure_snr(*rig.get_source_views(pair, 0, np.arange(2)), disparity)
-    return fuse_disparities(DetailMatch(disparity, snr), disparity, float(abs(view_offsets).max()))
+    return fuse_disparities(
+        DetailMatch(disparity, snr), disparity, float(abs(view_offsets).max())
+    ), rig
 
 
 def _match_views(
@@ -135,12 +119,12 @@ def _match_views(
     view_offsets: Array,
     disparity_range: tuple[float, float],
     tile_executor: TileExecutor,
-) -> DisparityEstimate:
+) -> tuple[DisparityEstimate, Calibration]:
     """Run one job for the surfaces of the whole view, and one for the details of each tile."""
     reference_view = readers[0]()
     size = reference_view.shape[:2]
     with single_threaded_blas():
-        calibration = calibrate_views(
+        calibration = calibrate_fused(
             (read() for read in readers), view_offsets, disparity_range, tile_executor
         )
     baseline = float(abs(view_offsets).max())
@@ -168,11 +152,18 @@ def _match_views(
             maps[2] = _upsample_nearest(result, factor, size)
         else:
             maps[:2, *tile.inner[2:]] = result[:, *tile.crop_box[2:]]
-    return fuse_disparities(DetailMatch(*maps[:2]), maps[2], baseline)
+    positions, translations, gains, biases, disparity_range = calibration
+    return fuse_disparities(DetailMatch(*maps[:2]), maps[2], baseline), Calibration(
+        positions, translations, 1 / gains[:, 0, 0], (-biases / gains)[:, 0, 0], disparity_range
+    )
 
 
 def _run_job(
-    calibration: Calibration, scale: IntensityScale, factor: int, images: Array, tile: Tile | None
+    calibration: FusedCalibration,
+    scale: IntensityScale,
+    factor: int,
+    images: Array,
+    tile: Tile | None,
 ) -> Array:
     """Return the `DetailMatch` of a tile, or without one the surfaces of reduced `images`."""
     view_offsets, translations, gains, biases, (low, high) = calibration

@@ -1,36 +1,37 @@
 """Near against far, for output that is unusable when they are swapped.
 
 Rotating the grid by 180 degrees negates every disparity, which parallax cannot detect.
-`geometry.occlusion` decides by occlusions alone, and only when the view axes are inconsistent. Here
-the evidence has to be strong enough to overrule the stored order, so three cues are summed.
+The evidence has to be strong enough to overrule the stored order, so three cues are summed.
 """
 
 import numpy as np
 from scipy import ndimage
 
+from lfgmm.analysis.geometry import ParallaxGeometry
 from lfgmm.analysis.order import ViewOrder
-from lfgmm.analysis.statistics import LightFieldStatistics
+from lfgmm.core.levels import Normalization
 from lfgmm.core.lightfield import read_view
 from lfgmm.core.types import Array, Sliceable
 from lfgmm.imaging.colour import to_grey
 from lfgmm.imaging.filters import compute_gradient
 from lfgmm.imaging.resampling import downsample_mean
+from lfgmm.stereo.calibration import get_downsampling_factor
 from lfgmm.stereo.matching import estimate_detail_level, match_reference_view, warp_backward
 from lfgmm.stereo.projection import compute_occlusion_mask
-from lfgmm.stereo.rig import get_downsampling_factor
 from lfgmm.stereo.view_selection import select_matching_views
 
 SOURCE_COUNT = 8
 # In standard errors of the occlusion cue. Tuned on the grids, central rows and pairs of the eight
 # benchmark scenes and five rendered ones.
-STORED_ORDER_PRIOR = 4
+STORED_ORDER_PRIOR = 10
 MAX_CONTOUR_SCORE = 4
 GROUND_WEIGHT = 10
 
 
-def is_depth_order_reversed(lf: Sliceable, statistics: LightFieldStatistics) -> bool:
+def is_depth_order_reversed(
+    lf: Sliceable, geometry: ParallaxGeometry, normalization: Normalization
+) -> bool:
     """Tell whether nearer points have the smaller disparity in the resolved view order."""
-    geometry = statistics.resolve_geometry()
     mask = geometry.valid_view_mask
     view_offsets = geometry.order.get_view_offsets(mask.shape)[mask]
     selected = select_matching_views(view_offsets, SOURCE_COUNT, max_distance=4)
@@ -39,7 +40,7 @@ def is_depth_order_reversed(lf: Sliceable, statistics: LightFieldStatistics) -> 
     images = np.stack(
         [downsample_mean(read_view(lf, i), factor) for i in np.argwhere(mask)[selected]]
     )
-    images = statistics.tone_curve.compress(images)
+    images = normalization.apply(images)
     low, high = geometry.disparity_range
     disparity, confidence = match_reference_view(
         images, view_offsets, (low / factor, high / factor)

@@ -87,6 +87,8 @@ DIRECTORY = Format(
 )
 # Any other image that Pillow decodes.
 OTHER_IMAGE = Format("image", "pillow", option_scopes=_IMAGE)
+VIDEO_SIGNATURE = rb"....(ftyp(?!avi[fs]|hei|mif1)|moov|mdat|wide|free)|RIFF....AVI |\x1aE\xdf\xa3"
+VIDEO = Format("video", "video", (".mp4",), VIDEO_SIGNATURE, _IMAGE, _PROFILE, 8, is_animation=True)
 # fmt: off
 FORMATS = (
     DIRECTORY,
@@ -107,13 +109,14 @@ FORMATS = (
     Format("WebP", "webp", (".webp",), rb"RIFF....WEBP", _IMAGE, _PROFILE, 8, 16_383,
            is_animation=True),
     Format("GIF", "pillow", (".gif",), rb"GIF8", _IMAGE, _PROFILE, 8, is_animation=True),
-    Format("MP4", "mp4", (".mp4",), None, _IMAGE, _PROFILE, 8, is_animation=True),
     Format("HEIF", "heif", (), rb"....ftyp(hei[cxms]|mif1)", _IMAGE, has_primary_frame=True),
+    VIDEO,
     Format("PLY", "ply", (".ply",)),
     Format("Lytro", "lytro", (), rb"\x89LFP\r\n\x1a\n", _VARIABLES),
 )
 # fmt: on
 
+_READ_ONLY_IMAGE_SUFFIXES = (".heic", ".heif", ".avif", ".jp2", ".tga")
 # These suffixes state a layout, not a format: the content is JPEG or PNG.
 _CROSSED_PAIR_SUFFIXES = (".jps", ".pns")
 # A file extension, as opposed to the end of a directory name such as "run_0.5" or "scene.v2".
@@ -129,6 +132,15 @@ def find_format_by_suffix(name: str) -> Format | None:
         if name.lower().endswith(suffix)
     }
     return matches[max(matches)] if matches else None
+
+
+def get_image_type(name: str) -> str | None:
+    """Return the format's name or the suffix, if `name` is that of a visible still image."""
+    suffix = PurePath(name).suffix.lower()
+    file_format = find_format_by_suffix(name)
+    if name.startswith(".") or not (file_format and file_format.max_image_size):
+        return suffix if suffix in _READ_ONLY_IMAGE_SUFFIXES and name[0] != "." else None
+    return file_format.name
 
 
 def detect_format(name: str, header: bytes) -> Format:

@@ -59,7 +59,7 @@ def test_naming_scheme_loads_among_other_files_and_zipped(tmp_path, format_name)
         file.writestr("__MACOSX/._views", "")
     for source in (directory, directory.parent, archive):
         np.testing.assert_array_equal(lfgmm.load(source), EXPECTED)
-    assert "18 images with other names skipped" in lfgmm.info(directory).clue
+    assert "19 images with other names skipped" in lfgmm.info(directory).clue
 
 
 @pytest.mark.parametrize(

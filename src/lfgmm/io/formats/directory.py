@@ -14,15 +14,14 @@ from lfgmm.core.lightfield import as_float, select_views
 from lfgmm.core.types import Array
 from lfgmm.core.validation import check_allocation_size
 from lfgmm.io import registry
-from lfgmm.io.atomic_write import COMMIT_DIRECTORY, write_directory_atomically
+from lfgmm.io.atomic_write import write_directory_atomically
+from lfgmm.io.file_sets import Entry, is_numbered_image, list_files
 from lfgmm.io.formats import hci, pfm
 from lfgmm.io.images import DecodedImage, can_store_image, read_image, write_image
-from lfgmm.io.layouts.file_names import arrange_views, create_default_names, is_view_name
+from lfgmm.io.layouts.file_names import arrange_views, create_default_names
 from lfgmm.io.load_options import LoadOptions
 from lfgmm.io.quantization import quantize
 from lfgmm.io.record import LightFieldRecord
-
-type Entry = Path | zipfile.Path
 
 _PLENOPTICAM_VIEWS = "viewpoints_"  # beside "refo_", which holds a focal stack
 _DEFAULT_SUFFIXES = (".png", ".tif", ".ppm")
@@ -30,7 +29,7 @@ _DEFAULT_SUFFIXES = (".png", ".tif", ".ppm")
 
 def read(path: Entry, options: LoadOptions, stack: contextlib.ExitStack) -> LightFieldRecord:
     """Decode the selected views on all cores."""
-    files = _list_files(_find_view_directory(path))
+    files = list_files(_find_view_directory(path))
     configuration = _read_sidecar(files, hci.CONFIGURATION_NAME)
     stated_grid = None if options.grid else hci.parse_grid(configuration)
     names, positions, detection_source = arrange_views(files, options.grid, stated_grid)
@@ -54,20 +53,11 @@ def read(path: Entry, options: LoadOptions, stack: contextlib.ExitStack) -> Ligh
     )
 
 
-def _list_files(directory: Entry) -> dict[str, Entry]:
-    """Map file names to files, as they are once an interrupted commit is finished."""
-    files: dict[str, Entry] = {}
-    for parent in (directory, directory / COMMIT_DIRECTORY):
-        if parent is directory or parent.exists():
-            files |= {entry.name: entry for entry in parent.iterdir() if not entry.is_dir()}
-    return files
-
-
 def _find_view_directory(directory: Entry) -> Entry:
     """Descend to the one subdirectory with views, as in zip files and PlenoptiCam's exports."""
 
     def has_views(candidate: Entry) -> bool:
-        return sum(map(is_view_name, _list_files(candidate))) > 1
+        return sum(map(is_numbered_image, list_files(candidate))) > 1
 
     while not has_views(directory):
         children = [
@@ -149,7 +139,7 @@ def check(path: Path, record: LightFieldRecord) -> None:
         raise NotADirectoryError(f"'{path}' is a file; choose another name for the directory")
     names = _select_names(record)
     if path.exists():
-        other_names = sorted(set(filter(is_view_name, _list_files(path))) - set(names.flat))
+        other_names = sorted(set(filter(is_numbered_image, list_files(path))) - set(names.flat))
         if not _is_read_back(names, names.shape, other_names):
             raise FileExistsError(
                 f"'{path}' holds other views, such as '{other_names[0]}', which would mix with "
@@ -174,7 +164,7 @@ def write(path: Path, record: LightFieldRecord, overwrite: bool) -> None:
             write_image(new_directory / names[index], image)
 
         list(pool.map(write_view, np.ndindex(names.shape)))
-        old_files = _list_files(path) if path.exists() else {}
+        old_files = list_files(path) if path.exists() else {}
         configuration = _update_configuration(old_files, names, record)
         if configuration != _read_sidecar(old_files, hci.CONFIGURATION_NAME):
             name = _find_sidecar_name(old_files, hci.CONFIGURATION_NAME)
@@ -215,8 +205,10 @@ def _is_read_back(
 
 
 def _select_names(record: LightFieldRecord) -> Array:
-    def can_store_view(file_name: str) -> bool:
-        file_format = registry.get_output_format(Path(file_name))
+    def can_store_view(file_name: str, needs_alpha: bool = False) -> bool:
+        file_format = registry.find_format_by_suffix(file_name)
+        if not file_format or (needs_alpha and "weights" not in file_format.fields):
+            return False
         shape = record.pixels.shape[2:]
         return can_store_image(file_format, shape, record.pixels.dtype, record.white_level)
 
@@ -225,11 +217,8 @@ def _select_names(record: LightFieldRecord) -> Array:
     if (
         names is not None
         and _is_read_back(names, names.shape)
-        and all(Path(name).name == name and can_store_view(name) for name in names.flat)
-        and (
-            record.weights is None
-            or all("weights" in registry.get_output_format(Path(n)).fields for n in names.flat)
-        )
+        and all(Path(name).name == name for name in names.flat)
+        and all(can_store_view(name, record.weights is not None) for name in names.flat)
     ):
         return names
     for suffix in _DEFAULT_SUFFIXES:

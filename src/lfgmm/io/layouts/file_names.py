@@ -1,30 +1,20 @@
-"""Selecting the views among a directory's files, and their grid, from the names alone."""
+"""The grid of a directory's views, from their names alone."""
 
 import itertools
 import math
 import re
-import unicodedata
-from collections import defaultdict
 from collections.abc import Iterable
-from pathlib import PurePath
 from typing import NamedTuple
 
 import numpy as np
 
 from lfgmm.core.errors import Parameter, ParameterError
 from lfgmm.core.types import Array
-from lfgmm.io import registry
 from lfgmm.io.errors import GRID_PARAMETER
+from lfgmm.io.file_sets import ParsedName, parse_numbers, select_file_set
 from lfgmm.io.layouts.grid import infer_grid, is_square
 from lfgmm.io.layouts.quilt import parse_quilt_name
 
-_NUMBER = re.compile(r"[0-9]+")
-# Stanford's "out_RR_CC_y_x_", optionally followed by the focal length and the sensor width.
-_POSITION = re.compile(
-    r"(.*[0-9]_-?[0-9]+)_(-?[0-9]+\.[0-9]+)_(-?[0-9]+\.[0-9]+)(?:_[0-9.]+_[0-9.]+)?_?"
-)
-_STEREO_SIDE = re.compile(r"(?<![a-z])(?:left|cent(?:er|re)|middle|right|[lr]$)(?![a-z])")
-_NOT_A_VIEW = re.compile(r"depth|disp|thumb|mask|preview|normal|conf|small|copy")
 _COLUMN_LABEL = re.compile(r"(?:^|[^a-z])(?:x|c|col|column)[_ =]?$")
 _ROW_LABEL = re.compile(r"(?:^|[^a-z])(?:y|r|row)[_ =]?$")
 _JPEG_PLENO = re.compile(r"[0-9]{3}_[0-9]{3}\.p[gp]m")
@@ -38,15 +28,6 @@ class Arrangement(NamedTuple):
     detection_source: str
 
 
-class _ParsedName(NamedTuple):
-    file_name: str
-    pattern: tuple[str, ...]  # the text around the numbers, less the signs or hyphens before them
-    digits: tuple[str, ...]
-    hyphen_counts: tuple[int, ...]  # directly before each number
-    format_name: str
-    position: tuple[float, float] | None
-
-
 def arrange_views(
     file_names: Iterable[str],
     grid: tuple[int, int] | None = None,
@@ -57,9 +38,15 @@ def arrange_views(
     `grid` overrides the shape that their numbers imply. `stated_grid`, from a sidecar file, applies
     to a single index, unless the views are a square subset of that grid.
     """
-    parsed_names = list(filter(None, map(_parse_name, sorted(file_names))))
-    views = _select_views(parsed_names)
-    numbers = _parse_numbers(views)
+    views, others = select_file_set(file_names)
+    numbered_count = len(views) - 1
+    if views[0].is_number_implied and (
+        numbered_count == math.prod(expected_grid)
+        if (expected_grid := grid or stated_grid)
+        else numbered_count > 1 and not is_square(len(views))
+    ):
+        others.append(views.pop(0))  # a preview that is named like the set
+    numbers = parse_numbers(views)
     varying = [index for index, column in enumerate(numbers.T) if len(set(column)) > 1]
     if index_pair := _find_index_pair(numbers, varying):
         indices = _arrange_by_two_indices(views, numbers, index_pair)
@@ -90,90 +77,16 @@ def arrange_views(
         indices = indices[cameras[indices, 0].mean(1).argsort(kind="stable")]
         positions = cameras[indices]
         detection_source += "; order from the cameras' positions"
-    if skipped_count := len(parsed_names) - len(views):
-        detection_source += f"; {skipped_count} images with other names skipped"
+    if others:
+        detection_source += f"; {len(others)} images with other names skipped"
     names = np.array([view.file_name for view in views], object)[indices]
     return Arrangement(names, positions, detection_source)
-
-
-def is_view_name(file_name: str) -> bool:
-    """Return whether a file is a visible image with a number or a stereo side in its name."""
-    return _parse_name(file_name) is not None
 
 
 def create_default_names(grid: tuple[int, ...], suffix: str) -> Array:
     """Name views by row and column."""
     names = [f"view_{row:02}_{column:02}{suffix}" for row, column in np.ndindex(grid)]
     return np.array(names, object).reshape(grid)
-
-
-def _parse_name(file_name: str) -> _ParsedName | None:
-    file_format = registry.find_format_by_suffix(file_name)
-    if file_name.startswith(".") or not (file_format and file_format.max_image_size):
-        return None
-    stem = PurePath(unicodedata.normalize("NFC", file_name).lower()).stem
-    if side := _STEREO_SIDE.search(stem):
-        index = {"l": 0, "r": 2}.get(side[0][0], 1)
-        stem = f"{stem[: side.start()]}/{index}/{stem[side.end() :]}"  # no file name has a slash
-    position = None
-    if match := _POSITION.fullmatch(stem):
-        stem = match[1]
-        position = (float(match[2]), float(match[3]))
-    if not (digits := tuple(_NUMBER.findall(stem))):
-        return None
-    *prefixes, ending = _NUMBER.split(stem)
-    pattern = (*(prefix.rstrip("+-") for prefix in prefixes), ending)
-    hyphen_counts = tuple(len(prefix) - len(prefix.rstrip("-")) for prefix in prefixes)
-    return _ParsedName(file_name, pattern, digits, hyphen_counts, file_format.name, position)
-
-
-def _parse_numbers(views: list[_ParsedName]) -> Array:
-    """Return (view, number). A hyphen that only some of the names have is a minus sign."""
-    magnitudes = np.array([[int(digits) for digits in view.digits] for view in views], object)
-    hyphen_counts = np.array([view.hyphen_counts for view in views])
-    return np.where(hyphen_counts > hyphen_counts.min(0), -magnitudes, magnitudes)
-
-
-def _select_views(parsed_names: list[_ParsedName]) -> list[_ParsedName]:
-    """Return the one large group of names with the same pattern."""
-    if not parsed_names:
-        raise ValueError(
-            "it holds no numbered images; name the views like view_00_00.png or view_00.png"
-        )
-    groups = defaultdict(list)
-    for name in parsed_names:
-        groups[name.pattern].append(name)
-    groups_by_pattern = {pattern: _remove_copies(group) for pattern, group in groups.items()}
-    # Depth maps and thumbnails can be as many as the views, but their names identify them.
-    max_count = max(map(len, groups_by_pattern.values()))
-    penalties = {
-        pattern: len(_NOT_A_VIEW.findall(" ".join(pattern)))
-        for pattern, group in groups_by_pattern.items()
-        if len(group) > max_count / 2
-    }
-    best, *rivals = (p for p, penalty in penalties.items() if penalty == min(penalties.values()))
-    views = groups_by_pattern[best]
-    is_duplicated = len({(view.digits, view.hyphen_counts) for view in views}) < len(views)
-    if rivals or (is_duplicated and len({view.format_name for view in views}) > 1):
-        other = (
-            groups_by_pattern[rivals[0]][0]
-            if rivals
-            else next(view for view in views if view.format_name != views[0].format_name)
-        )
-        raise ValueError(
-            f"it holds two sets of images, named like '{views[0].file_name}' and "
-            f"'{other.file_name}'; keep one light field in a directory"
-        )
-    return views
-
-
-def _remove_copies(group: list[_ParsedName]) -> list[_ParsedName]:
-    """Remove copies of some views in another format. Views that differ only in format all stay."""
-    by_format = defaultdict(set)
-    for name in group:
-        by_format[name.format_name].add((name.digits, name.hyphen_counts))
-    largest = max(by_format.values(), key=len)
-    return [name for name in group if not by_format[name.format_name] < largest]
 
 
 def _find_index_pair(numbers: Array, varying: list[int]) -> tuple[int, int] | None:
@@ -189,7 +102,7 @@ def _find_index_pair(numbers: Array, varying: list[int]) -> tuple[int, int] | No
 
 
 def _arrange_by_two_indices(
-    views: list[_ParsedName], numbers: Array, index_pair: tuple[int, int]
+    views: list[ParsedName], numbers: Array, index_pair: tuple[int, int]
 ) -> Array:
     example = views[0].file_name
     rows, columns = (_check_even_spacing(numbers[:, index], example) for index in index_pair)
@@ -204,14 +117,14 @@ def _arrange_by_two_indices(
     return indices.T if _is_column_first(views[0], index_pair) else indices
 
 
-def _is_column_first(view: _ParsedName, index_pair: tuple[int, int]) -> bool:
+def _is_column_first(view: ParsedName, index_pair: tuple[int, int]) -> bool:
     first, second = (view.pattern[index] for index in index_pair)
     is_labelled = _COLUMN_LABEL.search(first) and _ROW_LABEL.search(second)
     return bool(is_labelled or _JPEG_PLENO.fullmatch(view.file_name.lower()))
 
 
 def _arrange_by_one_index(
-    views: list[_ParsedName], numbers: Array, varying: list[int], grid: tuple[int, int] | None
+    views: list[ParsedName], numbers: Array, varying: list[int], grid: tuple[int, int] | None
 ) -> Array:
     view_count = len(views)
     example = views[0].file_name
@@ -241,7 +154,7 @@ def _arrange_by_one_index(
 
 
 def _find_line_grid(
-    view: _ParsedName, index: int, varying: list[int], view_count: int
+    view: ParsedName, index: int, varying: list[int], view_count: int
 ) -> tuple[int, int] | None:
     """Return the grid of one row or column, if a constant number is the other index."""
     for other in (index - 1, index + 1):

@@ -12,7 +12,7 @@ TOLERANCE = 0.1  # dB
 EXPECTED_PSNR = {
     "denoise": 32.29,
     "denoise-blind": 31.78,
-    "denoise-sensor": 34.60,
+    "denoise-sensor": 34.49,
     "denoise-subspace": 24.48,
     "super_resolve": 30.77,
     "super_resolve-4-bicubic": 23.16,

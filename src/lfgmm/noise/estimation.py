@@ -17,8 +17,8 @@ from lfgmm.execution.resources import single_threaded_blas
 from lfgmm.execution.tiling import TILE_SIZE, Tile, create_tile_reader, plan_tiles
 from lfgmm.noise import Noise
 from lfgmm.noise.counts import is_count_data
+from lfgmm.noise.defects import find_defects
 from lfgmm.noise.fitting import fit_noise
-from lfgmm.noise.impulses import estimate_impulse_threshold, find_impulses
 from lfgmm.noise.residuals import ResidualBlocks, sample_residuals
 
 MIN_RESOLVABLE_SIGMA = 1e-4  # of the span: less is beyond float32 second moments
@@ -124,7 +124,6 @@ def _sample_tile(
     geometry: ParallaxGeometry, block_count: int, pixels: Array, tile: Tile
 ) -> ResidualBlocks:
     stack = geometry.create_view_stack(pixels, tile.views)
-    impulses = find_impulses(stack.pixels, estimate_impulse_threshold(stack.pixels))
-    stack = replace(stack, pixels=impulses.interpolate(stack.pixels))
+    stack = replace(stack, pixels=find_defects(stack.pixels).repair(stack.pixels))
     cost_volume = geometry.compute_cost_volume(stack.unflatten(stack.pixels), tile.views)
     return sample_residuals(stack, cost_volume, block_count)

@@ -43,10 +43,14 @@ def unwhiten(denoised: Array, noise: Noise, window: tuple[slice, ...]) -> Array:
     Clipping and the stabilising curve both bias that expectation. So this inverts the expectation
     as a function of brightness, not the transform.
     """
-    stabilized = _apply_correlation_power(denoised, noise, 0.5)
+    return destabilize(_apply_correlation_power(denoised, noise, 0.5), noise, window)
+
+
+def destabilize(stabilized: Array, noise: Noise, window: tuple[slice, ...]) -> Array:
+    """Convert an estimate of the expectation of `stabilize`'s result to one of the brightness."""
     factors = noise.view_factors[window].ravel()
-    result = np.empty(denoised.shape, np.float32)
-    for channel in range(denoised.shape[-1]):
+    result = np.empty(stabilized.shape, np.float32)
+    for channel in range(stabilized.shape[-1]):
         brightness, expectation = _compute_expectation(noise, channel, factors)
         tables = np.tile(brightness, (len(factors), 1))
         interpolate_tables(stabilized, channel, expectation / factors[:, None], tables, result)

@@ -17,13 +17,12 @@ from lfgmm.imaging.colour import to_grey
 from lfgmm.networks.refiner import Refiner
 from lfgmm.noise import Noise, whitening
 from lfgmm.noise.estimation import MIN_DENOISE_SIGMA, is_negligible, resolve_noise
-from lfgmm.noise.impulses import IMPULSE_THRESHOLD, find_impulses, repair_defects
+from lfgmm.noise.observation import locate_defects
 from lfgmm.noise.spectrum import extract_residual_signal
 from lfgmm.noise.stripes import remove_stripes
 from lfgmm.operators import Identity
 from lfgmm.priors.adaptive import AdaptiveDenoiser, Strides
 from lfgmm.restoration.problem import InverseProblem
-from lfgmm.stereo.sweep import sweep_planes
 
 MAX_RESIDUAL_POWER = 2  # over 5x5 pixels; grey noise of variance 1 exceeds it once in 500
 LARGE_TILE_SIZE = 272  # for views that are larger still: large tiles have the least halo
@@ -81,17 +80,12 @@ def denoise_view_stack(
 ) -> Array:
     """Return the denoised views (view, y, x, channel) of one tile."""
     observed = stack.pixels
-    stabilized = whitening.stabilize(observed, noise, stack.window)
-    impulses = find_impulses(stabilized, IMPULSE_THRESHOLD)
-    interpolated = impulses.interpolate(stabilized)
-
+    views = whitening.stabilize(observed, noise, stack.window)
+    defects, cost_volume = locate_defects(replace(stack, pixels=views), noise, disparity_range)
+    views = defects.repair(views)
     valid = stack.valid_view_mask
-    factors = noise.view_factors[stack.window].reshape(-1, 1, 1).astype(np.float32)
-    grey = to_grey(interpolated) * factors
-    cost_volume = sweep_planes(grey[valid], stack.view_offsets[valid], disparity_range)
-    views = repair_defects(replace(stack, pixels=stabilized), impulses, interpolated, cost_volume)
-    del stabilized, interpolated, grey
     if noise.stripes.any():
+        factors = noise.view_factors[stack.window].reshape(-1, 1, 1).astype(np.float32)
         views = remove_stripes(replace(stack, pixels=views), factors, cost_volume, noise.stripes)
 
     whitened = whitening.decorrelate(views, noise)

@@ -7,7 +7,7 @@ from support import add_noise, compute_psnr, render_plane, render_views
 
 import lfgmm
 from lfgmm.core.lightfield import compute_view_offsets
-from lfgmm.noise.impulses import MIN_RANGE_FRACTION, find_impulses
+from lfgmm.noise import defects
 
 SCENE = render_views(size=(64, 64))[..., 1]
 
@@ -137,12 +137,18 @@ def test_row_and_column_noise_is_removed(axis):
 def test_impulse_kernel_matches_rank_filters():
     views = np.random.default_rng(0).standard_t(2, (2, 9, 11, 3)).astype(np.float32)
     ring = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], bool)[None, :, :, None]
-    high = ndimage.maximum_filter(views, footprint=ring, mode="mirror")
-    low = ndimage.minimum_filter(views, footprint=ring, mode="mirror")
-    excess = np.maximum(views - high, low - views)
-    expected = np.argwhere(excess > np.maximum(2, MIN_RANGE_FRACTION * (high - low)))
+    minimum, low, high, maximum = (
+        ndimage.rank_filter(views, rank, footprint=ring, mode="mirror") for rank in (0, 1, 6, 7)
+    )
+    excess = np.maximum(views - maximum, minimum - views)
+    is_single = excess > np.maximum(2, defects.MIN_RANGE_FRACTION * (maximum - minimum))
+    excess = np.maximum(np.minimum(views, maximum) - high, low - np.maximum(views, minimum))
+    pair_ratio = defects.PAIR_RANGE_FACTOR * defects.MIN_RANGE_FRACTION
+    is_pair = excess > np.maximum(2, pair_ratio * (high - low))
+    expected = np.argwhere(is_single | is_pair)
     assert len(expected) > 5
-    np.testing.assert_array_equal(find_impulses(views, 2).indices, expected)
+    actual = defects.find_defects(views, 2 / defects.IMPULSE_THRESHOLD).indices
+    np.testing.assert_array_equal(actual, expected)
 
 
 def test_edge_along_an_axis_in_a_small_view_is_not_stripe_noise():

@@ -6,19 +6,19 @@ from .api.estimate_noise import estimate_noise
 from .api.from_image import from_image
 from .api.inpaint import inpaint
 from .api.interpolate_views import interpolate_views
+from .api.load import info, load
 from .api.orient import orient
 from .api.point_cloud import compute_point_cloud
 from .api.refocus import all_in_focus, refocus
 from .api.render_quilt import render_quilt
 from .api.restore import restore
+from .api.save import save
 from .api.stereo import from_stereo, stereo_disparity
 from .api.super_resolve import super_resolve
 from .core.point_cloud import Camera, PointCloud
-from .io.api import info, load
 from .io.layouts.lattice import Lattice
 from .io.layouts.lenslet_decoding import calibrate_lenslets
 from .noise import Noise
-from .saving import save
 from .visualization.animate import animate
 from .visualization.viewer import show
 

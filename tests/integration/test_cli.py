@@ -9,9 +9,9 @@ from PIL import Image
 from support import add_noise, compute_psnr, convert_to_uint8, render_scene
 
 import lfgmm
+from lfgmm.api.save import write_light_field
 from lfgmm.cli import main
 from lfgmm.io.record import LightFieldRecord
-from lfgmm.saving import write_light_field
 
 TRUTH, DISPARITY = render_scene((3, 3), (40, 48))
 NOISY = convert_to_uint8(add_noise(TRUTH, 0.06))

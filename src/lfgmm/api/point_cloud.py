@@ -15,9 +15,10 @@ from lfgmm.core.point_cloud import Camera, PointCloud
 from lfgmm.core.types import Sliceable
 from lfgmm.core.validation import check_finite
 from lfgmm.execution.executor import TileExecutor
-from lfgmm.io.api import load
 from lfgmm.io.camera import read_camera
+from lfgmm.io.load_options import LoadOptions
 from lfgmm.io.record import PathLike
+from lfgmm.loading import open_light_field
 from lfgmm.stereo.unprojection import unproject_view
 
 
@@ -70,7 +71,10 @@ def compute_point_cloud(
         name = "invert" if invert else "min_confidence"
         raise ParameterError(Parameter(name), " does not apply to a given ", Parameter("disparity"))
     path = lf if isinstance(lf, (str, os.PathLike)) else None
-    views = select_source_window(as_light_field(lf if path is None else load(path)))
+    if path is not None:
+        with open_light_field(path, LoadOptions()) as record:
+            lf = record.read_float_pixels()
+    views = select_source_window(as_light_field(lf))
     size = views.shape[2:4]
     if camera is None and path is not None:
         camera = read_camera(path, size)

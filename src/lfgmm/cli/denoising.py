@@ -36,8 +36,8 @@ def orient(
     import numpy as np
 
     from lfgmm.analysis import SceneAnalysis
+    from lfgmm.api.save import write_light_field
     from lfgmm.cli.files import open_source
-    from lfgmm.saving import write_light_field
 
     with open_source(source, target, load_options, overwrite) as record:
         order = SceneAnalysis(record.get_light_field(), invert=invert).order

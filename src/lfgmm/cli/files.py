@@ -9,18 +9,20 @@ from typing import Any
 import numpy as np
 
 import lfgmm
+from lfgmm.api.save import write_light_field
 from lfgmm.core.lightfield import get_white_level
 from lfgmm.core.types import Array, Shape
+from lfgmm.core.validation import check_allocation_size
 from lfgmm.io import registry, writing
 from lfgmm.io.atomic_write import check_output_path
 from lfgmm.io.errors import resolve_existing_path
 from lfgmm.io.images import DecodedImage, filter_icc_profile, read_image
 from lfgmm.io.load_options import LoadOptions
 from lfgmm.io.photos import as_photo
-from lfgmm.io.quantization import check_unit_range, quantize
-from lfgmm.io.reading import find_inapplicable_options, open_light_field, read_array
+from lfgmm.io.quantization import NormalizedArray, check_unit_range, quantize
+from lfgmm.io.reading import find_inapplicable_options, read_array
 from lfgmm.io.record import LightFieldRecord, create_record
-from lfgmm.saving import open_output, write_light_field
+from lfgmm.loading import open_light_field
 
 type Input = LightFieldRecord | DecodedImage
 
@@ -30,6 +32,17 @@ def open_input(source: Path, load_options: dict[str, Any]) -> Iterator[LightFiel
     """Open a light field. Its pixels are read on demand, inside the `with` block."""
     with open_light_field(source, LoadOptions(**load_options)) as record:
         yield record
+
+
+@contextmanager
+def open_input_with_gamma(source: Path, load_options: dict[str, Any]) -> Iterator[LightFieldRecord]:
+    """Open a light field for a command to which --gamma states the encoding of any input."""
+    file_format = registry.detect_input_format(resolve_existing_path(source))
+    gamma = load_options.get("gamma")
+    if "camera" not in file_format.option_scopes:
+        load_options = load_options | {"gamma": None}
+    with open_input(source, load_options) as record:
+        yield replace(record, gamma=gamma or record.gamma)
 
 
 def split_load_options(sources: list[Path], load_options: dict[str, Any]) -> list[dict[str, Any]]:
@@ -76,6 +89,26 @@ def open_source(
         yield record
 
 
+@contextmanager
+def _open_output(
+    path: Path, record: LightFieldRecord, overwrite: bool
+) -> Iterator[NormalizedArray]:
+    """Yield an `out=` for a result with the shape, type and metadata of `record`.
+
+    A format that can stream receives each tile as it is assigned.
+    """
+    writing.check_output(path, record, overwrite)
+    writer = registry.get_output_format(path).import_module()
+    if hasattr(writer, "open_streaming_output"):
+        with writer.open_streaming_output(path, record, overwrite) as pixels:
+            yield NormalizedArray(pixels, record.white_level)
+    else:
+        check_allocation_size(record.pixels.shape, "the result")
+        pixels = np.empty(record.pixels.shape, record.pixels.dtype)
+        yield NormalizedArray(pixels, record.white_level)
+        write_light_field(path, record.replace_pixels(pixels), overwrite)
+
+
 def run_streaming_task(
     task: Callable[..., object],
     source: Path,
@@ -90,7 +123,7 @@ def run_streaming_task(
             record,
             result,
         ),
-        open_output(target, result, overwrite) as out,
+        _open_output(target, result, overwrite) as out,
     ):
         task(record.get_light_field(), out=out)
 

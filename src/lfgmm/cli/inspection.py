@@ -93,9 +93,9 @@ def convert(
     overwrite: bool,
 ) -> None:
     """Write a light field in the format of TARGET's suffix."""
+    from lfgmm.api.save import convert_and_write
     from lfgmm.cli.files import open_input
     from lfgmm.io.atomic_write import check_output_path
-    from lfgmm.saving import convert_and_write
 
     check_output_path(target, overwrite)
     with open_input(source, load_options) as record:

@@ -65,6 +65,7 @@ _PARSERS: dict[str, Any] = {
     "T:B,L:R": parse_region,
     "Y,X": parse_point,
     "LAYOUT": LAYOUT,
+    "GAMMA": click.Choice(["srgb", "linear"]),
     "COUNT": click.IntRange(0),
     "INDEX": click.IntRange(0),
     "PIXELS": float,

@@ -61,7 +61,6 @@ focus_option = click.option(
     help="0 is a pinhole, 1 the width of the grid; more is rendered from disparity. [default: 1]",
 )
 @click.option("--shape", type=click.Choice(["square", "disc", "gaussian"]), default="square")
-@gamma_option
 @click.option(
     "--smooth/--no-smooth",
     default=None,
@@ -75,7 +74,6 @@ focus_option = click.option(
 def refocus(
     source: Path,
     target: Path,
-    gamma: str | None,
     load_options: dict[str, Any],
     overwrite: bool,
     scheduler: str | None,
@@ -83,11 +81,11 @@ def refocus(
     **arguments: Any,
 ) -> None:
     """Render a photograph with a chosen focus. A stack is written as one row of views."""
-    from lfgmm.cli.files import check_output, open_input, write_result
+    from lfgmm.cli.files import check_output, open_input_with_gamma, write_result
     from lfgmm.rendering.gamma import resolve_gamma
 
     with (
-        open_input(source, load_options) as record,
+        open_input_with_gamma(source, load_options) as record,
         connect_cluster(scheduler, workers) as execution_options,
     ):
         shape = _get_image_shape(record.pixels.shape, arguments["scale"])
@@ -96,7 +94,7 @@ def refocus(
         check_output(target, shape, record, overwrite)
         images = lfgmm.refocus(
             record.get_light_field(),
-            gamma=resolve_gamma(gamma, record.pixels),
+            gamma=resolve_gamma(record.gamma, record.pixels),
             **arguments,
             **execution_options,
         )

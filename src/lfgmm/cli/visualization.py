@@ -8,7 +8,7 @@ import click
 import lfgmm
 from lfgmm.cli import options
 from lfgmm.cli.options import PATH, format_examples
-from lfgmm.cli.refocusing import focus_option, gamma_option
+from lfgmm.cli.refocusing import focus_option
 
 
 @click.command(
@@ -24,7 +24,6 @@ from lfgmm.cli.refocusing import focus_option, gamma_option
     default=512,
     help="The maximum height and width of a view. [default: 512]",
 )
-@gamma_option
 @click.option("--open", "launch", is_flag=True, help="Open the page in the browser.")
 @options.add_load_options
 @options.add_batch_arguments(".html")
@@ -34,13 +33,12 @@ def view(
     after: Path | None,
     title: str | None,
     size: int,
-    gamma: str | None,
     launch: bool,
     load_options: dict[str, Any],
     overwrite: bool,
 ) -> None:
     """Write an interactive, self-contained page."""
-    from lfgmm.cli.files import open_input, split_load_options
+    from lfgmm.cli.files import open_input_with_gamma, split_load_options
     from lfgmm.io.atomic_write import check_output_path
     from lfgmm.io.ome_tiff import load_volume, read_voxel_size
     from lfgmm.rendering.gamma import resolve_gamma
@@ -52,8 +50,10 @@ def view(
         volume, voxel_size = load_volume(source)
         page = lfgmm.show(volume, title=title or source.name, size=size, voxel_size=voxel_size)
     else:
-        input_options = split_load_options([source, after or source], load_options)
-        with open_input(source, input_options[0]) as record:
+        gamma_option = {"gamma": load_options.get("gamma")}
+        other_options = load_options | {"gamma": None}
+        input_options = split_load_options([source, after or source], other_options)
+        with open_input_with_gamma(source, input_options[0] | gamma_option) as record:
             second = after and lfgmm.load(after, **input_options[1])
             name = source.resolve().name
             labels = (source.resolve().name, after.resolve().name if after else "")
@@ -63,7 +63,7 @@ def view(
                 title=name if title is None else title,
                 labels=labels,
                 size=size,
-                gamma=resolve_gamma(gamma, record.pixels),
+                gamma=resolve_gamma(record.gamma, record.pixels),
                 icc_profile=record.icc_profile,
             )
     page.save(target, overwrite=overwrite)
@@ -88,7 +88,6 @@ def view(
 )
 @click.option("--duration", type=float, default=2.0, help="Seconds of one loop. [default: 2]")
 @click.option("--aperture", type=float, help="As for refocus. [default: 0, or 1 with --sweep]")
-@gamma_option
 @options.workers
 @options.add_load_options
 @options.add_batch_arguments(".gif")
@@ -96,20 +95,19 @@ def animate(
     source: Path,
     target: Path,
     sweep: bool,
-    gamma: str | None,
     load_options: dict[str, Any],
     **arguments: Any,
 ) -> None:
     """Write a GIF, WebP or MP4 animation that holds the main subject still."""
-    from lfgmm.cli.files import open_input
+    from lfgmm.cli.files import open_input_with_gamma
     from lfgmm.rendering.gamma import resolve_gamma
 
-    with open_input(source, load_options) as record:
+    with open_input_with_gamma(source, load_options) as record:
         lfgmm.animate(
             target,
             record.get_light_field(),
             "focus" if sweep else "wiggle",
-            gamma=resolve_gamma(gamma, record.pixels),
+            gamma=resolve_gamma(record.gamma, record.pixels),
             icc_profile=record.icc_profile,
             **arguments,
         )

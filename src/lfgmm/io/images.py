@@ -3,7 +3,7 @@
 import math
 import zipfile
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from PIL import ExifTags, Image
@@ -14,29 +14,13 @@ from lfgmm.core.validation import check_allocation_size
 from lfgmm.io import registry
 from lfgmm.io.atomic_write import open_checked
 from lfgmm.io.errors import translate_decoder_errors, wrap_read_errors
+from lfgmm.io.record import DecodedImage
 
 _MAX_UNCHECKED_COUNT = 2**24  # elements
 # The axes to reverse for each EXIF orientation. Orientations 5 to 8 swap the axes first.
 _FLIPPED_AXES = {2: (1,), 3: (0, 1), 4: (0,), 6: (1,), 7: (0, 1), 8: (0,)}
 # The colour space in bytes 16 to 20 of an ICC profile, for each channel count.
 _PROFILE_COLOUR_SPACES = {1: b"GRAY", 3: b"RGB "}
-
-
-class DecodedImage(NamedTuple):
-    """Pixels (y, x, channel) in their stored type, with an optional alpha (y, x).
-
-    `orientation` is the EXIF orientation that has yet to be applied.
-    """
-
-    pixels: Array
-    white_level: int
-    alpha: Array | None = None
-    icc_profile: bytes | None = None
-    orientation: int = 1
-
-    def stack_alpha(self) -> Array:
-        """Return the pixels with the alpha, if there is one, as their last channel."""
-        return self.pixels if self.alpha is None else np.dstack([self.pixels, self.alpha])
 
 
 def create_image(

@@ -48,12 +48,21 @@ class LoadOptions:
     bayer: str | None = _declare_option(
         "lenslet", "PATTERN", "The colour filter array of a raw frame, such as BGGR."
     )
+    gamma: str | None = _declare_option(
+        "camera", "GAMMA", "srgb or linear: the encoding of the input, or of decoded Lytro views."
+    )
     variable: str | None = _declare_option(
         "variable", "NAME", "The array to read from a .mat, .h5 or .npz file."
     )
     axes: str | None = _declare_option(
         "array", "NAMES", "The order of an array's axes, such as y,x,channel,row,column."
     )
+
+    def __post_init__(self) -> None:
+        if self.grid is not None:
+            from lfgmm.core.validation import check_grid
+
+            object.__setattr__(self, "grid", check_grid(self.grid))
 
     def get_specified_names(self, *scopes: str) -> list[str]:
         """Return the names of the options in `scopes` that are not None."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from lfgmm.core.errors import Parameter, ParameterError
 from lfgmm.core.types import Array
-from lfgmm.core.validation import check_allocation_size, check_grid
+from lfgmm.core.validation import check_allocation_size
 from lfgmm.io import registry
 from lfgmm.io.errors import resolve_existing_path, wrap_read_errors
 from lfgmm.io.frame_series import list_frames
@@ -21,11 +21,9 @@ from lfgmm.io.record import LightFieldRecord, PathLike
 
 
 @contextmanager
-def open_light_field(path: PathLike, options: LoadOptions) -> Iterator[LightFieldRecord]:
-    """Yield the selected part of a light field. Array files are read only as they are sliced."""
+def open_record(path: PathLike, options: LoadOptions) -> Iterator[LightFieldRecord]:
+    """Yield the selected part of a light field, or an undecoded `raw_frame`."""
     source = resolve_existing_path(path)
-    if options.grid is not None:
-        options = replace(options, grid=check_grid(options.grid))
     if source.is_dir() and (options.frame is not None or options.get_specified_names("lenslet")):
         frames = list_frames(source, options)
         with wrap_read_errors(path):
@@ -44,11 +42,12 @@ def open_light_field(path: PathLike, options: LoadOptions) -> Iterator[LightFiel
                 raise ValueError(f"the {file_format.name} format stores no light field or image")
             record = getattr(module, "read", composite.read)(source, options, stack)
             if file_format.selects_views:
-                options = replace(options, grid=None, views=None)
-            # In a composite image, the grid has already determined how the views were cut.
-            if options.grid and options.grid != record.pixels.shape[:2] and not record.layout:
-                record = record.reshape_grid(options.grid)
-            record = record.select(options.views, options.region)
+                record = record.select(None, options.region)
+            elif record.raw_frame is None:
+                # In a composite image, the grid has already determined how the views were cut.
+                if options.grid and options.grid != record.pixels.shape[:2] and not record.layout:
+                    record = record.reshape_grid(options.grid)
+                record = record.select(options.views, options.region)
         yield record
 
 
@@ -72,9 +71,9 @@ def read_array(path: PathLike) -> Array:
             return values
     elif not hasattr(module, "read"):
         return _read_image_array(source)
-    with open_light_field(source, LoadOptions()) as record, wrap_read_errors(path):
+    with open_record(source, LoadOptions()) as record, wrap_read_errors(path):
         check_allocation_size(record.pixels.shape, "the light field")
-        return np.array(record.pixels)[(0, 0) if record.is_image else ()]
+        return np.array(record.pixels)[(0, 0) if record.is_image or record.raw_frame else ()]
 
 
 def _read_image_array(path: Path) -> Array:

@@ -6,7 +6,7 @@ import math
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,13 +17,37 @@ from lfgmm.core.types import Array, Shape, Sliceable, ViewSelection
 from lfgmm.core.validation import check_allocation_size
 from lfgmm.io.quantization import NormalizedArray, quantize
 
-if TYPE_CHECKING:
-    from lfgmm.io.images import DecodedImage
-
 type PathLike = str | os.PathLike[str]
 
 LIGHT_FIELD_AXES = ("row", "column", "y", "x", "channel")
 MAX_COLOUR_CHANNEL_COUNT = 4
+
+
+class DecodedImage(NamedTuple):
+    """Pixels (y, x, channel) in their stored type, with an optional alpha (y, x).
+
+    `orientation` is the EXIF orientation that has yet to be applied.
+    """
+
+    pixels: Array
+    white_level: int
+    alpha: Array | None = None
+    icc_profile: bytes | None = None
+    orientation: int = 1
+
+    def stack_alpha(self) -> Array:
+        """Return the pixels with the alpha, if there is one, as their last channel."""
+        return self.pixels if self.alpha is None else np.dstack([self.pixels, self.alpha])
+
+
+class RawFrame(NamedTuple):
+    """An image that `lenslets` has yet to decode. A `layout` of None leaves it to the pixels."""
+
+    image: DecodedImage
+    layout: str | None
+    grid: tuple[int, int] | None = None
+    detection_source: str = "as given"
+    metadata: Any = None  # of the camera, for the decoder of `layout`
 
 
 @dataclass(frozen=True)
@@ -36,13 +60,19 @@ class LightFieldRecord:
     white_level : int
         The stored value that stands for 1.
     names, positions, weights, disparity, icc_profile, variables
-        As in `lfgmm.io.api.Info`.
+        As in `lfgmm.api.load.Info`.
     detection_source : str
         For display only: the format, and where the grid came from.
     layout : str or None
         The arrangement of the views, if they came from one image.
     implicit_axis_count : int
         The leading axes of `pixels` that the user's array lacks: 1 for a stack, 2 for an image.
+    gamma : {"srgb", "linear"} or None
+        The encoding of the pixels, if it is known.
+    is_grid_guessed : bool
+        Whether the grid was inferred from the number of files alone.
+    raw_frame : RawFrame or None
+        If set, the views are still to be decoded from it, and `pixels` is that frame.
     """
 
     pixels: Sliceable
@@ -56,6 +86,9 @@ class LightFieldRecord:
     icc_profile: bytes | None = None
     variables: Mapping[str, Shape] = field(default_factory=dict)
     implicit_axis_count: int = 0
+    gamma: str | None = None
+    is_grid_guessed: bool = False
+    raw_frame: RawFrame | None = None
 
     @property
     def is_image(self) -> bool:

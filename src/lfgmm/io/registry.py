@@ -48,7 +48,7 @@ class Format(NamedTuple):
     max_image_size : int
         The largest width or height, if it can store one view or a composite image; otherwise 0.
     is_animation : bool
-        Whether a light field is written as an animation, which `lfgmm.saving` renders.
+        Whether a light field is written as an animation, which `lfgmm.api.save` renders.
     has_primary_frame : bool
         Whether the first of several frames is the image that a viewer displays.
     selects_views : bool
@@ -112,7 +112,7 @@ FORMATS = (
     Format("HEIF", "heif", (), rb"....ftyp(hei[cxms]|mif1)", _IMAGE, has_primary_frame=True),
     VIDEO,
     Format("PLY", "ply", (".ply",)),
-    Format("Lytro", "lytro", (), rb"\x89LFP\r\n\x1a\n", _VARIABLES),
+    Format("Lytro", "lytro", (), rb"\x89LFP\r\n\x1a\n", (*_IMAGE, "camera")),
 )
 # fmt: on
 

@@ -23,11 +23,11 @@ from lfgmm.io.frame_series import Frame, list_frames
 from lfgmm.io.images import DecodedImage
 from lfgmm.io.layouts.axes import select_frame
 from lfgmm.io.load_options import LoadOptions
-from lfgmm.io.reading import open_light_field
 from lfgmm.io.record import PathLike
 from lfgmm.lenslets.decoding import read_correction, select_lattice
 from lfgmm.lenslets.lattice import Lattice
 from lfgmm.lenslets.unsupported_frames import check_conventional_pitch, check_unfocused_views
+from lfgmm.loading import open_light_field
 from lfgmm.microscopy.optics import Optics
 from lfgmm.microscopy.reconstruction import DEFAULT_ITERATION_COUNT, VolumeReconstructor
 from lfgmm.microscopy.volume_operator import check_depths

@@ -32,7 +32,7 @@ def read(path: Entry, options: LoadOptions, stack: contextlib.ExitStack) -> Ligh
     files = list_files(_find_view_directory(path))
     configuration = _read_sidecar(files, hci.CONFIGURATION_NAME)
     stated_grid = None if options.grid else hci.parse_grid(configuration)
-    names, positions, detection_source = arrange_views(files, options.grid, stated_grid)
+    names, positions, detection_source, is_guessed = arrange_views(files, options.grid, stated_grid)
     selection = select_views(names.shape, options.views)
     names = names[selection]
 
@@ -50,6 +50,7 @@ def read(path: Entry, options: LoadOptions, stack: contextlib.ExitStack) -> Ligh
         _read_disparity(files, pixels.shape[2:4]),
         f"images; {detection_source}",
         icc_profile=next((image.icc_profile for image in images if image.icc_profile), None),
+        is_grid_guessed=is_guessed,
     )
 
 

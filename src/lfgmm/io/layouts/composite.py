@@ -23,9 +23,10 @@ from lfgmm.io.images import (
 from lfgmm.io.layouts import detection, mosaic, quilt
 from lfgmm.io.layouts.axes import select_frame
 from lfgmm.io.layouts.detection import PAIR_LAYOUTS, SINGLE_IMAGE, ImageLayout
+from lfgmm.io.layouts.lenslets import join_lenslets
 from lfgmm.io.load_options import LoadOptions
 from lfgmm.io.quantization import quantize
-from lfgmm.io.record import LightFieldRecord, create_record_from_views
+from lfgmm.io.record import LightFieldRecord, RawFrame, create_record_from_views
 
 _REQUIRED_GRIDS = {"pair": (1, 2), "crossed": (1, 2), "photo": (1, 1)}
 
@@ -85,12 +86,9 @@ def split_image(
 ) -> LightFieldRecord:
     """Cut an upright image into views. `metadata` is the part of the file that may hold a note."""
     layout = detection.detect_layout(path, image.pixels.shape[:2], options, metadata)
-    if layout.name in (None, "lenslet"):
-        # Imported here because calibration needs SciPy and Numba, which are slow to import.
-        from lfgmm.lenslets.decoding import decode_lenslet_image
-
-        options = replace(options, layout=layout.name, grid=layout.grid)
-        record = decode_lenslet_image(image, options, layout.detection_source)
+    if layout.name in (None, "lenslet", "fourier"):
+        frame = RawFrame(image, layout.name, layout.grid, layout.detection_source)
+        record = LightFieldRecord(image.pixels[None, None], image.white_level, raw_frame=frame)
     elif layout.name == SINGLE_IMAGE:
         record = create_record_from_views(image.stack_alpha()[None, None], image, "one image", None)
         record = replace(record, implicit_axis_count=2)
@@ -187,7 +185,5 @@ def _join_views(views: Array, layout: str, grid: Shape) -> Array:
     if layout == "quilt":
         return quilt.join_quilt(views[len(views) // 2], (grid[0], grid[1]))
     if layout == "lenslet":
-        from lfgmm.io.layouts.lenslets import join_lenslets
-
         return join_lenslets(views)
     return mosaic.join_mosaic(views[:, ::-1] if layout == "crossed" else views)

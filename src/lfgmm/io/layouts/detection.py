@@ -51,11 +51,11 @@ def detect_layout(path: Path, size: Shape, options: LoadOptions, metadata: bytes
     check_layout(options.layout)
     name = options.layout
     if lenslet_options := options.get_specified_names("lenslet"):
-        if name not in (None, "lenslet"):
+        if name not in (None, "lenslet", "fourier"):
             raise ParameterError(
                 Parameter(lenslet_options[0]), " does not apply to ", Parameter("layout", name)
             )
-        name = "lenslet"
+        name = name or "lenslet"
     layout = ImageLayout(name)
     if options.pitch is None and options.lattice is None:
         for statement in _find_statements(path, size, options, metadata):

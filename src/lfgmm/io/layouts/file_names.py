@@ -26,6 +26,7 @@ class Arrangement(NamedTuple):
     names: Array
     positions: Array | None
     detection_source: str
+    is_guessed: bool  # from the number of files alone
 
 
 def arrange_views(
@@ -80,7 +81,8 @@ def arrange_views(
     if others:
         detection_source += f"; {len(others)} images with other names skipped"
     names = np.array([view.file_name for view in views], object)[indices]
-    return Arrangement(names, positions, detection_source)
+    is_stated = index_pair or grid or stated_grid or positions is not None
+    return Arrangement(names, positions, detection_source, not is_stated and min(names.shape) > 1)
 
 
 def create_default_names(grid: tuple[int, ...], suffix: str) -> Array:

@@ -1,19 +1,24 @@
 """The public `load` and `info`."""
 
-import inspect
+from __future__ import annotations
+
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
-from typing import Any
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from lfgmm.core.lightfield import as_float
 from lfgmm.core.types import Array, Shape, Sliceable, ViewSelection
 from lfgmm.core.validation import check_allocation_size
 from lfgmm.io.errors import wrap_read_errors
 from lfgmm.io.load_options import LoadOptions
-from lfgmm.io.reading import open_light_field
 from lfgmm.io.record import PathLike
+from lfgmm.loading import open_light_field
+
+if TYPE_CHECKING:
+    from lfgmm.lenslets.lattice import Lattice
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +63,26 @@ class Info:
     variables: Mapping[str, Shape]
 
 
-def load(path: PathLike, views: ViewSelection = None, **options: Any) -> Array:
+def load(
+    path: PathLike,
+    views: ViewSelection = None,
+    *,
+    region: tuple[slice, slice] | None = None,
+    grid: tuple[int, int] | None = None,
+    layout: str | None = None,
+    border: int | None = None,
+    frame: int | None = None,
+    pitch: float | None = None,
+    origin: tuple[float, float] | None = None,
+    angle: float | None = None,
+    flat: PathLike | ArrayLike | None = None,
+    dark: PathLike | ArrayLike | None = None,
+    lattice: Lattice | PathLike | None = None,
+    bayer: str | None = None,
+    gamma: str | None = None,
+    variable: str | None = None,
+    axes: str | None = None,
+) -> Array:
     """Read a light field from a directory of views, a zip file, an array file or one image.
 
     Whatever the file or its pixels determine is detected, and an option overrides it. An option
@@ -96,6 +120,8 @@ def load(path: PathLike, views: ViewSelection = None, **options: Any) -> Array:
         The result of `calibrate_lenslets`, or the file that it was saved to.
     bayer : str, optional
         The colour filter array of a raw frame, such as "BGGR".
+    gamma : {"srgb", "linear"}, optional
+        The encoding to which a Lytro file is developed; by default sRGB.
     variable : str, optional
         The array to read from a MATLAB, HDF5 or .npz file.
     axes : str, optional
@@ -108,12 +134,32 @@ def load(path: PathLike, views: ViewSelection = None, **options: Any) -> Array:
         Integers are scaled to [0, 1], and greyscale light fields have no channel axis. A .pfm file,
         and any single image or map that `save` wrote, gives (y, x[, channel]).
     """
-    with open_light_field(path, LoadOptions(views, **options)) as record, wrap_read_errors(path):
+    options = _collect_options(locals())
+    with open_light_field(path, options) as record, wrap_read_errors(path):
         pixels = record.read_float_pixels()
         return pixels[0, 0] if record.is_image else pixels
 
 
-def info(path: PathLike, views: ViewSelection = None, **options: Any) -> Info:
+def info(
+    path: PathLike,
+    views: ViewSelection = None,
+    *,
+    region: tuple[slice, slice] | None = None,
+    grid: tuple[int, int] | None = None,
+    layout: str | None = None,
+    border: int | None = None,
+    frame: int | None = None,
+    pitch: float | None = None,
+    origin: tuple[float, float] | None = None,
+    angle: float | None = None,
+    flat: PathLike | ArrayLike | None = None,
+    dark: PathLike | ArrayLike | None = None,
+    lattice: Lattice | PathLike | None = None,
+    bayer: str | None = None,
+    gamma: str | None = None,
+    variable: str | None = None,
+    axes: str | None = None,
+) -> Info:
     """Describe the light field that `load` would return for the same arguments.
 
     Returns
@@ -121,7 +167,8 @@ def info(path: PathLike, views: ViewSelection = None, **options: Any) -> Info:
     Info
         The grid, size and bit depth, and the stored metadata.
     """
-    with open_light_field(path, LoadOptions(views, **options)) as record, wrap_read_errors(path):
+    options = _collect_options(locals())
+    with open_light_field(path, options) as record, wrap_read_errors(path):
         shape = record.pixels.shape
         dtype = record.pixels.dtype
         return Info(
@@ -140,20 +187,8 @@ def info(path: PathLike, views: ViewSelection = None, **options: Any) -> Info:
         )
 
 
-def _add_option_signature(function: Any) -> None:
-    """List the fields of `LoadOptions` in place of ``**options``, for `help` and completion."""
-    signature = inspect.signature(function)
-    keywords = [
-        inspect.Parameter(option.name, inspect.Parameter.KEYWORD_ONLY, default=None)
-        for option in fields(LoadOptions)
-        if option.name not in signature.parameters
-    ]
-    positional = list(signature.parameters.values())[:-1]
-    function.__signature__ = signature.replace(parameters=[*positional, *keywords])
-
-
-_add_option_signature(load)
-_add_option_signature(info)
+def _collect_options(arguments: Mapping[str, Any]) -> LoadOptions:
+    return LoadOptions(**{name: value for name, value in arguments.items() if name != "path"})
 
 
 def _read_map(values: Sliceable | None) -> Array | None:

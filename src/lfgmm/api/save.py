@@ -1,10 +1,5 @@
-"""The public `save`, and the writing of results that it shares with the commands.
+"""The public `save`, and the writing of records that it shares with the commands."""
 
-This module is above `visualization` because a GIF, WebP or MP4 output has to be rendered.
-"""
-
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,11 +10,10 @@ from lfgmm.core.errors import Parameter, ParameterError
 from lfgmm.core.lightfield import as_float, as_sliceable
 from lfgmm.core.point_cloud import PointCloud
 from lfgmm.core.types import Array, Shape
-from lfgmm.core.validation import check_allocation_size
 from lfgmm.io import registry, writing
 from lfgmm.io.atomic_write import write_atomically
 from lfgmm.io.images import filter_icc_profile
-from lfgmm.io.quantization import NormalizedArray, check_unit_range
+from lfgmm.io.quantization import check_unit_range
 from lfgmm.io.record import MAX_COLOUR_CHANNEL_COUNT, LightFieldRecord, PathLike, create_record
 
 
@@ -129,24 +123,6 @@ def write_light_field(
         save_animation(path, lf, overwrite=overwrite, icc_profile=record.icc_profile)
     else:
         writing.write_record(path, record, overwrite, layout)
-
-
-@contextmanager
-def open_output(path: Path, record: LightFieldRecord, overwrite: bool) -> Iterator[NormalizedArray]:
-    """Yield an `out=` for a result with the shape, type and metadata of `record`.
-
-    A format that can stream receives each tile as it is assigned.
-    """
-    writing.check_output(path, record, overwrite)
-    writer = registry.get_output_format(path).import_module()
-    if hasattr(writer, "open_streaming_output"):
-        with writer.open_streaming_output(path, record, overwrite) as pixels:
-            yield NormalizedArray(pixels, record.white_level)
-    else:
-        check_allocation_size(record.pixels.shape, "the result")
-        pixels = np.empty(record.pixels.shape, record.pixels.dtype)
-        yield NormalizedArray(pixels, record.white_level)
-        write_light_field(path, record.replace_pixels(pixels), overwrite)
 
 
 def _is_ome_volume(path: Path, values: Any) -> bool:

@@ -1,14 +1,17 @@
 """Train a network with its seeded recipe; docs/networks has the details.
 
-python benchmarks/train.py refiner refiner.h5 --start FILE --photographs DIRECTORY
-python benchmarks/train.py upscaler upscaler.h5 --start FILE --photographs DIRECTORY
+python benchmarks/train.py upscaler upscaler.h5 --photographs DIRECTORY --device cuda
+python benchmarks/train.py refiner refiner.h5 --photographs DIRECTORY --device cuda
 python benchmarks/train.py depth depth.h5 --nyu DIRECTORY
 python benchmarks/train.py decoder depth_decoder.h5 --nyu DIRECTORY
 
-With --start, the upscaler's first stage is kept, and only its second is trained.
+An interrupted run of the first two resumes from the checkpoint beside its target.
 """
 
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 import numpy as np
@@ -21,24 +24,34 @@ from lfgmm.training.recipes import create_job
 from lfgmm.training.refiner_training import fit_refiner
 from lfgmm.training.upscaler_training import fit_upscaler
 
-# The function, the number of steps, the learning rate and the seed.
+
+class Recipe(NamedTuple):
+    """The settings of a network that is trained on rendered scenes, from random weights."""
+
+    fit_network: Callable
+    step_count: int
+    learning_rate: float
+    scene_count: int
+    batch_multiplier: int
+
+
 RECIPES = {
-    "refiner": (fit_refiner, 8000, 0.003, 0),
-    "upscaler": (fit_upscaler, 13_000, 0.0064, 5),
+    "refiner": Recipe(fit_refiner, 14_000, 0.008, 800, 8),
+    "upscaler": Recipe(fit_upscaler, 20_000, 0.008, 3000, 12),
 }
 
 
 @click.command(help=__doc__)
-@click.argument("network", type=click.Choice(["refiner", "upscaler", "depth", "decoder"]))
+@click.argument("network", type=click.Choice([*RECIPES, "depth", "decoder"]))
 @click.argument("target", type=Path)
 @click.option("--nyu", type=Path, help="Holds train_*.jpg, each with its 8-bit depth as .png.")
 @click.option("--photographs", type=Path, help="Holds the textures of rendered scenes.")
-@click.option("--start", type=Path, help="The refiner or upscaler to continue from.")
+@click.option("--device", default="cpu")
 def main(
-    network: str, target: Path, nyu: Path | None, photographs: Path | None, start: Path | None
+    network: str, target: Path, nyu: Path | None, photographs: Path | None, device: str
 ) -> None:
-    """Train on one core, as rounding depends on the number of threads."""
-    if target.exists() or (network in ("depth", "decoder")) != bool(nyu):
+    """Train on one thread, as rounding depends on the number of threads."""
+    if target.exists() or (network in RECIPES) == bool(nyu):
         raise click.UsageError("name a new file, and pass --nyu for the depth networks only")
     torch.set_num_threads(1)
     if nyu:
@@ -53,12 +66,13 @@ def main(
             scaled = [(image / np.float32(255), depth.astype("f4")) for image, depth in frames]
             train_depth_decoder(scaled).save(target)
     else:
-        fit_network, step_count, learning_rate, seed = RECIPES[network]
+        recipe = RECIPES[network]
         checkpoint = target.with_stem(f"{target.stem}_checkpoint")
         job = create_job(
-            None, step_count, learning_rate, photographs, "cpu", checkpoint, seed, True
+            None, recipe.step_count, recipe.learning_rate, photographs, device, checkpoint, 0, True
         )
-        fit_network(start and lfgmm.priors.load(start), job).save(target)
+        job = replace(job, scene_count=recipe.scene_count, batch_multiplier=recipe.batch_multiplier)
+        recipe.fit_network(None, job).save(target)
 
 
 if __name__ == "__main__":

@@ -12,8 +12,6 @@ from lfgmm.networks.torch_runtime import create_module
 from lfgmm.training.loop import TrainingOptions
 from lfgmm.training.sampling import use_seed
 
-PADDING_GAIN = 0.1  # of the random weights that replace zeros, so that the output hardly changes
-
 
 @dataclass(frozen=True)
 class TrainingJob:
@@ -25,6 +23,10 @@ class TrainingJob:
         Crops of the user's light fields. Without them, scenes are rendered.
     photographs : list of Path
         Textures for rendered scenes.
+    scene_count : int, optional
+        By default it follows from the number of steps, up to what a laptop's memory holds.
+    batch_multiplier : int
+        The factor on the batch size, which otherwise suits one CPU core.
     """
 
     training_pieces: list[Array]
@@ -33,17 +35,10 @@ class TrainingJob:
     seed: int
     device: torch.device
     options: TrainingOptions
+    scene_count: int | None = None
+    batch_multiplier: int = 1
 
     def create_module(self, network_type: type[Network], start: Network | None) -> nn.Module:
-        """Return a module on the device, with the weights of `start` or with random ones.
-
-        Weights that are zero in `start`, as after the migration of a smaller network, would never
-        get a gradient. They become small random values.
-        """
+        """Return a module on the device, with the weights of `start` or with random ones."""
         with use_seed(torch.device("cpu"), self.seed):
-            module = create_module(network_type.ARCHITECTURE)
-        if start is not None:
-            for name, weights in module.state_dict().items():
-                stored = torch.tensor(start.arrays[name], dtype=weights.dtype)
-                weights.copy_(torch.where(stored == 0, PADDING_GAIN * weights, stored))
-        return module.to(self.device)
+            return create_module(network_type.ARCHITECTURE, start and start.arrays).to(self.device)

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -33,11 +34,12 @@ VALIDATION_BATCH_COUNT = 8
 def fit_refiner(start: Refiner | None, job: TrainingJob) -> Refiner:
     """Train from `start`, or from random weights."""
     scene_count = min(math.ceil(job.options.step_count / STEPS_PER_SCENE), MAX_SCENE_COUNT)
-    training, validation = prepare_examples(create_examples, SceneSettings(scene_count, GRIDS), job)
+    settings = SceneSettings(job.scene_count or scene_count, GRIDS)
+    training, validation = prepare_examples(create_examples, settings, job)
     module = job.create_module(Refiner, start)
-    draw_validation_batch = RefinerBatches(validation, job.device, job.seed + 1)
+    draw_validation_batch = RefinerBatches(validation, replace(job, seed=job.seed + 1))
     batches = [draw_validation_batch(step) for step in range(VALIDATION_BATCH_COUNT) if validation]
-    draw_batch = RefinerBatches(training, job.device, job.seed)
+    draw_batch = RefinerBatches(training, job)
     compute_loss = partial(compute_refiner_loss, module)
     return Refiner(train_module(module, draw_batch, compute_loss, batches, job.options))
 
@@ -45,16 +47,15 @@ def fit_refiner(start: Refiner | None, job: TrainingJob) -> Refiner:
 class RefinerBatches:
     """Maps a step to a batch of blocks with one number of views."""
 
-    def __init__(
-        self, examples: Sequence[RefinerExamples], device: torch.device, seed: int
-    ) -> None:
-        self._device = device
-        self._seed = seed
-        self._mean_filter = torch.tensor(build_mean_filter(CROP_SIZE), device=device)
+    def __init__(self, examples: Sequence[RefinerExamples], job: TrainingJob) -> None:
+        self._device = job.device
+        self._seed = job.seed
+        self._batch_size = BATCH_SIZE * job.batch_multiplier
+        self._mean_filter = torch.tensor(build_mean_filter(CROP_SIZE), device=job.device)
         self._groups: dict[int, list[tuple[Tensor, Tensor]]] = defaultdict(list)
         for blocks, bases in examples:
-            pairs = zip(torch.from_numpy(blocks), torch.from_numpy(bases), strict=True)
-            self._groups[blocks.shape[3]] += pairs
+            tensors = (torch.from_numpy(part).to(job.device) for part in (blocks, bases))
+            self._groups[blocks.shape[3]] += zip(*tensors, strict=True)
 
     def __call__(self, step: int) -> Batch:
         """Return (blocks, bases, mean filter), randomly cropped, mirrored and negated."""
@@ -62,8 +63,8 @@ class RefinerBatches:
         groups = list(self._groups.values())
         sizes = np.array([len(group) for group in groups])
         group = groups[rng.choice(len(groups), p=sizes / sizes.sum())]
-        examples = [group[index] for index in rng.integers(len(group), size=BATCH_SIZE)]
-        blocks, bases = (torch.stack(part).to(self._device) for part in zip(*examples, strict=True))
+        examples = [group[index] for index in rng.integers(len(group), size=self._batch_size)]
+        blocks, bases = (torch.stack(part) for part in zip(*examples, strict=True))
         top, left = rng.integers(np.array(blocks.shape[4:]) - CROP_SIZE + 1)
         blocks = blocks[..., top : top + CROP_SIZE, left : left + CROP_SIZE]
         symmetry = int(rng.integers(len(SYMMETRIES)))

@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain
 
 import numpy as np
 import torch
@@ -12,21 +11,20 @@ from torch import Tensor
 
 from lfgmm.core.types import Array
 from lfgmm.networks.upscaler import FUSION_PREFIX, FusionNetwork, Upscaler
-from lfgmm.networks.upscaler_features import OUTPUT_SCALE
+from lfgmm.networks.upscaler_features import OUTPUT_CHANNELS, OUTPUT_SCALE
 from lfgmm.training.job import TrainingJob
 from lfgmm.training.loop import Batch, train_module
 from lfgmm.training.preparation import SceneSettings, prepare_examples
 from lfgmm.training.upscaler_examples import (
     FUSION_SYMMETRIES,
     INITIAL_SYMMETRIES,
-    Example,
-    augment_example,
     create_examples,
+    transform_examples,
 )
 
-BATCH_SIZE = 12
-STEPS_PER_SCENE = 12.5  # each example is then drawn about 10 times, differently mirrored
-MAX_SCENE_COUNT = 1200  # their examples take 4 GB
+BATCH_SHARES = {2: 6, 3: 1, 4: 5}  # crops of each factor
+CROPS_PER_SCENE = 200  # each example is then drawn about 8 times, differently mirrored
+MAX_SCENE_COUNT = 1000  # their examples take 4.5 GB
 MSE_FLOOR = (0.004 / OUTPUT_SCALE) ** 2  # an example with less error hardly matters
 DISPARITY_SCALE = 1.5  # the scenes are downsampled afterwards
 GRIDS = [(5, 5), (5, 5), (7, 7), (5, 5), (3, 3), (5, 5)]
@@ -48,10 +46,11 @@ def fit_upscaler(start: Upscaler | None, job: TrainingJob) -> Upscaler:
 
 def _fit_stage(first_stage: Upscaler | None, job: TrainingJob) -> dict[str, Array]:
     """Return the weights of the stage after `first_stage`, or without it those of the first."""
-    scene_count = min(math.ceil(job.options.step_count / STEPS_PER_SCENE), MAX_SCENE_COUNT)
-    settings = SceneSettings(scene_count, GRIDS, DISPARITY_SCALE)
+    crop_count = job.options.step_count * sum(BATCH_SHARES.values())
+    scene_count = min(math.ceil(crop_count / CROPS_PER_SCENE), MAX_SCENE_COUNT)
+    settings = SceneSettings(job.scene_count or scene_count, GRIDS, DISPARITY_SCALE)
     groups = prepare_examples(partial(create_examples, first_stage), settings, job)
-    training, validation = (list(chain.from_iterable(part)) for part in groups)
+    training, validation = (_concatenate_examples(group, job.device) for group in groups)
     if first_stage is None:
         module = job.create_module(Upscaler, None)
         symmetries = INITIAL_SYMMETRIES
@@ -59,17 +58,39 @@ def _fit_stage(first_stage: Upscaler | None, job: TrainingJob) -> dict[str, Arra
         module = job.create_module(FusionNetwork, first_stage.fusion)
         symmetries = FUSION_SYMMETRIES
 
-    def draw_batch(examples: Sequence[Example], step: int) -> Batch:
+    def draw_batch(examples: dict[int, Tensor], step: int) -> Batch:
+        """Return the features of all factors, and then the targets of each."""
         rng = np.random.default_rng((job.seed, step))
-        indices = rng.integers(len(examples), size=BATCH_SIZE)
-        parts = zip(*(augment_example(symmetries, examples[n], rng) for n in indices), strict=True)
-        return tuple(torch.from_numpy(np.stack(part)).to(job.device) for part in parts)
+        features = []
+        targets = []
+        for factor, share in BATCH_SHARES.items():
+            indices = rng.integers(len(examples[factor]), size=share * job.batch_multiplier)
+            axes = np.flatnonzero(rng.integers(2, size=2)).tolist()
+            crops = examples[factor][torch.from_numpy(indices)]
+            crops = transform_examples(crops, factor, symmetries, axes, rng.choice([-1, 1]))
+            features.append(crops[:, : -(factor**2)])
+            targets.append(crops[:, -(factor**2) :])
+        return torch.cat(features).contiguous(memory_format=torch.channels_last), *targets
 
-    def compute_loss(features: Tensor, targets: Tensor) -> Tensor:
-        is_used = targets.isfinite()
-        outputs = module(features.contiguous(memory_format=torch.channels_last))
-        squared_errors = ((outputs - targets.nan_to_num()) * is_used).square().sum((1, 2, 3))
-        return (squared_errors / is_used.sum((1, 2, 3)) + MSE_FLOOR).log().mean()
+    def compute_loss(features: Tensor, *targets: Tensor) -> Tensor:
+        with torch.autocast(job.device.type, torch.bfloat16, enabled=features.is_cuda):
+            outputs = module(features).split([len(target) for target in targets])
+        errors = [
+            (output[:, OUTPUT_CHANNELS[factor]] - target).square().mean((1, 2, 3))
+            for factor, output, target in zip(BATCH_SHARES, outputs, targets, strict=True)
+        ]
+        return (torch.cat(errors) + MSE_FLOOR).log().mean()
 
     batches = [draw_batch(validation, n) for n in range(VALIDATION_BATCH_COUNT) if validation]
     return train_module(module, partial(draw_batch, training), compute_loss, batches, job.options)
+
+
+def _concatenate_examples(
+    scenes: Sequence[dict[int, Array]], device: torch.device
+) -> dict[int, Tensor]:
+    """Move the examples of all `scenes` to one tensor for each factor, on `device`."""
+    return {
+        factor: torch.cat([torch.from_numpy(scene.pop(factor)).to(device) for scene in scenes])
+        for factor in BATCH_SHARES
+        if scenes
+    }

@@ -1,6 +1,5 @@
 import ast
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -95,17 +94,19 @@ def test_augmentation_equals_mirroring_the_light_field(is_fusion):
         )
         target = unshuffle_pixels(truth[1, 1, ..., 0] - view.upsample_view(), 2)
         outputs = np.pad(target, ((0, 25), (0, 0), (0, 0))) / 2
-        if is_fusion:
-            return view.compute_fusion_features(outputs), target
-        return view.compute_initial_features(), target
+        features = (
+            view.compute_fusion_features(outputs) if is_fusion else view.compute_initial_features()
+        )
+        return np.concatenate([features, target])
 
-    rng = SimpleNamespace(random=iter([1, 0]).__next__, choice=lambda _: 1)  # mirror x alone
     symmetries = (
         upscaler_examples.FUSION_SYMMETRIES if is_fusion else upscaler_examples.INITIAL_SYMMETRIES
     )
-    features, target = upscaler_examples.augment_example(symmetries, create_example(lf), rng)
-    expected_features, expected_target = create_example(lf[:, ::-1, :, ::-1].copy())
-    np.testing.assert_allclose(target[:4], expected_target, atol=1e-4)
+    examples = torch.tensor(create_example(lf))[None]
+    actual = upscaler_examples.transform_examples(examples, 2, symmetries, [1], 1)[0].numpy()
+    features, target = np.split(actual, [-4])
+    expected_features, expected_target = np.split(create_example(lf[:, ::-1, :, ::-1].copy()), [-4])
+    np.testing.assert_allclose(target, expected_target, atol=1e-4)
     errors = np.median(abs(features - expected_features), (1, 2))
     assert (errors <= 0.05 * abs(expected_features).mean((1, 2)) + 1e-6).all()
 

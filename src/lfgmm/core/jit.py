@@ -1,10 +1,33 @@
 """The Numba decorator of all compiled kernels."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import numba
+from numba.core import event
+from tqdm.auto import tqdm
+
+
+class _CompilationNotice(event.Listener):
+    """Shows which kernel is being compiled, in a terminal or a notebook, as progress bars do."""
+
+    def __init__(self) -> None:
+        self.dispatchers: set[object] = set()
+        self._lines: list[tqdm] = []  # Numba compiles under one lock, and callees within callers
+
+    def on_start(self, compilation: event.Event) -> None:
+        dispatcher = compilation.data["dispatcher"]
+        if dispatcher in self.dispatchers:
+            text = f"compiling {dispatcher.__name__}, on first use only"
+            self._lines.append(tqdm(desc=text, bar_format="{desc}", leave=False, disable=None))
+
+    def on_end(self, compilation: event.Event) -> None:
+        if compilation.data["dispatcher"] in self.dispatchers:
+            self._lines.pop().close()
+
+
+_NOTICE = _CompilationNotice()
+event.register("numba:compile", _NOTICE)
 
 
 def compile_kernel[Function: Callable[..., Any]](
@@ -19,9 +42,11 @@ def compile_kernel[Function: Callable[..., Any]](
     """
 
     def decorate(function: Function) -> Function:
-        # Numba raises RuntimeError here if no cache directory is writable.
-        with suppress(RuntimeError):
-            return numba.njit(cache=True, nogil=True, **options)(function)
-        return numba.njit(nogil=True, **options)(function)
+        try:
+            dispatcher = numba.njit(cache=True, nogil=True, **options)(function)
+        except RuntimeError:  # no cache directory is writable
+            dispatcher = numba.njit(nogil=True, **options)(function)
+        _NOTICE.dispatchers.add(dispatcher)
+        return dispatcher
 
     return decorate

@@ -1,6 +1,6 @@
 """The validated arguments of `train_refiner` and `train_upscaler`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
@@ -42,3 +42,9 @@ class TrainingJob:
         """Return a module on the device, with the weights of `start` or with random ones."""
         with use_seed(torch.device("cpu"), self.seed):
             return create_module(network_type.ARCHITECTURE, start and start.arrays).to(self.device)
+
+    def describe_run(self, *inputs: object) -> TrainingOptions:
+        """Return `options` with this job's data and any further `inputs`, for `train_module`."""
+        data = (self.training_pieces, self.validation_pieces, self.photographs)
+        settings = (self.seed, self.scene_count, self.batch_multiplier)
+        return replace(self.options, inputs=(data, settings, inputs))

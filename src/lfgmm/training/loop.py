@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from lfgmm.core.fingerprint import compute_fingerprint
 from lfgmm.core.types import Array
 from lfgmm.execution.progress import create_progress_bar
 from lfgmm.io.arrays import load_arrays, save_arrays
@@ -37,12 +38,16 @@ class TrainingOptions:
     checkpoint : Path, optional
         An HDF5 file that is rewritten every 30 seconds. If it exists, training resumes from it.
     progress : bool, optional
+    inputs : tuple
+        All that determines the batches, such as data and a seed, for `compute_fingerprint`. A
+        checkpoint of other inputs, settings or initial weights is refused.
     """
 
     step_count: int
     learning_rate: float
     checkpoint: Path | None = None
     progress: bool | None = None
+    inputs: tuple[object, ...] = ()
 
 
 def train_module(
@@ -59,7 +64,7 @@ def train_module(
     ones if there are no `validation_batches`.
     """
     optimiser = Muon(module.parameters())
-    state = _TrainingState(module, optimiser, options.step_count)
+    state = _TrainingState(module, optimiser, options)
     if options.checkpoint is not None and options.checkpoint.exists():
         state.load(options.checkpoint)
     validation_interval = max(options.step_count // VALIDATION_COUNT, MIN_VALIDATION_INTERVAL)
@@ -92,9 +97,11 @@ def train_module(
 class _TrainingState:
     """What a checkpoint holds."""
 
-    def __init__(self, module: nn.Module, optimiser: Muon, step_count: int) -> None:
+    def __init__(self, module: nn.Module, optimiser: Muon, options: TrainingOptions) -> None:
         self.module = module
-        self.step_count = step_count
+        settings = (options.step_count, options.learning_rate, options.inputs, get_arrays(module))
+        digest = compute_fingerprint(settings) if options.checkpoint else ""
+        self.fingerprint = np.frombuffer(bytes.fromhex(digest), np.uint8)
         self.step = 0
         self.best_loss = math.inf
         self.best_arrays: dict[str, Array] = {}
@@ -109,17 +116,15 @@ class _TrainingState:
     def save(self, path: Path) -> None:
         arrays: dict[str, Array | float] = {n: v.cpu().numpy() for n, v in self._tensors.items()}
         arrays |= {f"best:{name}": value for name, value in self.best_arrays.items()}
-        arrays |= {"step": self.step, "step_count": self.step_count, "best_loss": self.best_loss}
+        arrays |= {"step": self.step, "fingerprint": self.fingerprint, "best_loss": self.best_loss}
         save_arrays(path, CHECKPOINT_KIND, arrays, True)
 
     def load(self, path: Path) -> None:
         arrays = load_arrays(path, [CHECKPOINT_KIND])[1]
-        if any(np.shape(arrays.get(name, ())) != v.shape for name, v in self._tensors.items()):
-            raise ValueError(f"checkpoint '{path}' belongs to another network; name a new file")
-        if arrays["step_count"] != self.step_count:
+        if not np.array_equal(arrays.get("fingerprint", ()), self.fingerprint):
             raise ValueError(
-                f"checkpoint '{path}' belongs to a run of {arrays['step_count']} steps, not "
-                f"{self.step_count}; pass the same steps=, or name a new file"
+                f"checkpoint '{path}' belongs to a run with other data, steps, seed or initial "
+                "weights; repeat the arguments of that run, or name a new file"
             )
         for name, tensor in self._tensors.items():
             tensor.copy_(torch.tensor(arrays[name]))

@@ -41,7 +41,7 @@ def fit_refiner(start: Refiner | None, job: TrainingJob) -> Refiner:
     batches = [draw_validation_batch(step) for step in range(VALIDATION_BATCH_COUNT) if validation]
     draw_batch = RefinerBatches(training, job)
     compute_loss = partial(compute_refiner_loss, module)
-    return Refiner(train_module(module, draw_batch, compute_loss, batches, job.options))
+    return Refiner(train_module(module, draw_batch, compute_loss, batches, job.describe_run()))
 
 
 class RefinerBatches:

@@ -82,7 +82,8 @@ def _fit_stage(first_stage: Upscaler | None, job: TrainingJob) -> dict[str, Arra
         return (torch.cat(errors) + MSE_FLOOR).log().mean()
 
     batches = [draw_batch(validation, n) for n in range(VALIDATION_BATCH_COUNT) if validation]
-    return train_module(module, partial(draw_batch, training), compute_loss, batches, job.options)
+    options = job.describe_run(first_stage and first_stage.arrays)
+    return train_module(module, partial(draw_batch, training), compute_loss, batches, options)
 
 
 def _concatenate_examples(

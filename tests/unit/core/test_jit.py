@@ -1,5 +1,6 @@
 import re
 import runpy
+import sys
 
 import numba
 import pytest
@@ -24,6 +25,18 @@ def test_a_kernel_is_cached_only_if_a_directory_is_writable(is_writable, tmp_pat
             monkeypatch.setenv(name, str(tmp_path / "__pycache__"))
     assert runpy.run_path(str(tmp_path / "kernel.py"))["increment"](1) == 2
     assert bool(list(tmp_path.rglob("*.nbi"))) == is_writable
+
+
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_compilation_is_shown_in_a_terminal(is_terminal, tmp_path, monkeypatch, capsys):
+    (tmp_path / "kernel.py").write_text(KERNEL)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
+    increment = runpy.run_path(str(tmp_path / "kernel.py"))["increment"]
+    increment(1)
+    assert ("compiling increment" in capsys.readouterr().err) == is_terminal
+    increment(2)
+    numba.njit(lambda: 0)()  # a function of the user's
+    assert capsys.readouterr().err == ""
 
 
 def test_no_kernel_bypasses_the_shared_decorator():

@@ -20,14 +20,18 @@ NETWORK_TYPES = [Refiner, Upscaler, FusionNetwork, DepthNetwork, DepthDecoder]
 @pytest.mark.parametrize(
     ("network_type", "graph"), [(type_, graph) for type_ in NETWORK_TYPES for graph in type_.GRAPHS]
 )
-def test_exported_graph_equals_definition(network_type, graph):
+@pytest.mark.parametrize("scale", [1, 3])
+def test_exported_graph_equals_definition_with_shipped_weights(network_type, graph, scale):
     torch = pytest.importorskip("torch")
     from lfgmm.networks import torch_runtime
 
     torch.manual_seed(0)
+    network = Upscaler.shipped().fusion if network_type is FusionNetwork else network_type.shipped()
     module = torch_runtime.create_module(network_type.ARCHITECTURE)
-    network = network_type.from_arrays(torch_runtime.get_arrays(module))
-    inputs = [tensor.numpy() for tensor, _ in module.create_example_inputs(graph)]
+    inputs = [
+        np.tile(tensor.numpy(), [scale if axis in axes else 1 for axis in range(tensor.ndim)])
+        for tensor, axes in module.create_example_inputs(graph)
+    ]
     expected = torch_runtime.run_method(network, graph, inputs)
     actual = network.run_graph(*inputs, graph=graph)
     np.testing.assert_allclose(actual, expected, atol=1e-5 * abs(expected).max())

@@ -13,10 +13,12 @@ def draw_batch(step):
     return inputs, inputs @ TRUE_WEIGHTS.T + 0.3
 
 
-def train_linear_map(draw=draw_batch, validation=(), step_count=200, checkpoint=None):
-    torch.manual_seed(0)
+def train_linear_map(
+    draw=draw_batch, validation=(), step_count=200, checkpoint=None, seed=0, inputs=()
+):
+    torch.manual_seed(seed)
     module = torch.nn.Linear(3, 2)
-    options = loop.TrainingOptions(step_count, 0.1, checkpoint)
+    options = loop.TrainingOptions(step_count, 0.1, checkpoint, inputs=inputs)
     return loop.train_module(
         module, draw, lambda x, y: (module(x) - y).square().mean(), validation, options
     )
@@ -45,8 +47,16 @@ def test_resumed_run_equals_uninterrupted_run(tmp_path, monkeypatch):
     actual = train_linear_map(draw_with_one_interruption, **options)
     assert drawn_steps == [0, 1, 2, 3, 4, 4, 5, 6, 7]
     np.testing.assert_array_equal(actual["weight"], expected["weight"])
-    with pytest.raises(ValueError, match="run of 8 steps, not 9"):
-        train_linear_map(step_count=9, checkpoint=options["checkpoint"])
+
+
+@pytest.mark.parametrize("change", [{"step_count": 3}, {"seed": 1}, {"inputs": (np.ones(3),)}])
+def test_checkpoint_of_another_run_is_refused_and_kept(change, tmp_path):
+    options = {"step_count": 2, "checkpoint": tmp_path / "run.h5", "inputs": (np.zeros(3),)}
+    train_linear_map(**options)
+    expected = options["checkpoint"].read_bytes()
+    with pytest.raises(ValueError, match="belongs to a run with other data"):
+        train_linear_map(**options | change)
+    assert options["checkpoint"].read_bytes() == expected
 
 
 def test_weights_with_lowest_validation_loss_are_returned():

@@ -25,7 +25,10 @@ CPU = torch.device("cpu")
 
 def test_refiner_is_trained_reproducibly_saved_and_used(tmp_path):
     lf = render_views((2, 2), (144, 144))
-    first, second = (priors.train_refiner([lf], steps=2) for _ in range(2))
+    first = priors.train_refiner([lf], steps=2, checkpoint=tmp_path / "run.h5")
+    second = priors.train_refiner([lf], steps=2)
+    with pytest.raises(ValueError, match="other data"):
+        priors.train_refiner([0.9 * lf], steps=2, checkpoint=tmp_path / "run.h5")
     first.save(tmp_path / "refiner.h5")
     noisy = add_noise(lf[:, :, :32, :32], 0.05)
     result = lfgmm.denoise(noisy, 0.05, prior=priors.load(tmp_path / "refiner.h5"))

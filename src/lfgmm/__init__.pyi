@@ -3,6 +3,7 @@ from .api.denoise import denoise
 from .api.equalize_views import equalize_views
 from .api.estimate_disparity import estimate_disparity
 from .api.estimate_noise import estimate_noise
+from .api.from_burst import from_burst
 from .api.from_image import from_image
 from .api.inpaint import inpaint
 from .api.interpolate_views import interpolate_views
@@ -36,6 +37,7 @@ __all__ = [
     "equalize_views",
     "estimate_disparity",
     "estimate_noise",
+    "from_burst",
     "from_image",
     "from_stereo",
     "info",

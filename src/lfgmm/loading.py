@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+from lfgmm.core.errors import Parameter, ParameterError
 from lfgmm.io.errors import wrap_read_errors
 from lfgmm.io.load_options import LoadOptions
 from lfgmm.io.reading import open_record
@@ -21,7 +22,20 @@ def open_light_field(path: PathLike, options: LoadOptions) -> Iterator[LightFiel
                     decoded, icc_profile=record.icc_profile, variables=record.variables
                 )
                 record = decoded.select(options.views, options.region)
+        if record.is_grid_guessed:
+            _check_guessed_grid(path, record)
         yield record
+
+
+def _check_guessed_grid(path: PathLike, record: LightFieldRecord) -> None:
+    from lfgmm.stereo.grid_check import is_grid_irregular  # OpenCV is slow to import
+
+    if is_grid_irregular(record.pixels):
+        raise ParameterError(
+            f"the images in '{path}' were not taken on a regular grid. For a handheld capture, "
+            "use the command from-burst (lfgmm.from_burst); if they are a grid, pass ",
+            Parameter("grid"),
+        )
 
 
 def decode_raw_frame(frame: RawFrame, options: LoadOptions) -> LightFieldRecord:

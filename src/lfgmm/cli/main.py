@@ -9,6 +9,7 @@ from lfgmm.cli import (
     inspection,
     microscopy,
     new_views,
+    phones,
     refocusing,
     restoration,
     single_image,
@@ -29,6 +30,7 @@ COMMAND_MODULES = (
     single_image,
     super_resolution,
     new_views,
+    phones,
     visualization,
 )
 

@@ -51,7 +51,7 @@ def save(
     names, positions, weights, disparity, icc_profile : optional
         As `info` returns them. One that the format cannot store is an error; HDF5 stores all.
     voxel_size : (z, y, x), optional
-        In micrometres. A volume or focal stack (z, y, x) requires it for an .ome.tif file.
+        In micrometres. A volume or focal stack (z, y, x[, 3]) requires it for an .ome.tif file.
     overwrite : bool
         Replace an existing file, or the views of the same names in a directory.
     """
@@ -127,7 +127,8 @@ def write_light_field(
 
 def _is_ome_volume(path: Path, values: Any) -> bool:
     is_ome_name = path.name.lower().endswith((".ome.tif", ".ome.tiff"))
-    return is_ome_name and np.ndim(values) == 3 and np.shape(values)[2] > MAX_COLOUR_CHANNEL_COUNT
+    shape = np.shape(values) if is_ome_name else ()
+    return (len(shape) == 3 and shape[2] > MAX_COLOUR_CHANNEL_COUNT) or shape[3:] == (3,)
 
 
 def _refuse_options(options: dict[str, Any], description: str) -> None:

@@ -77,6 +77,9 @@ def calibrate(source: Path, target: Path | None, pitch: float | None, overwrite:
     "--supersample", type=click.IntRange(1), default=3, help="Voxels per lenslet. [default: 3]"
 )
 @click.option("--iterations", type=click.IntRange(1), help="1 gives the focal stack. [default: 12]")
+@click.option(
+    "--frame-interval", type=float, metavar="SECONDS", help="[default: what the source states]"
+)
 @options.workers
 @options.overwrite
 @options.add_load_options

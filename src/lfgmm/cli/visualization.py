@@ -40,13 +40,13 @@ def view(
     """Write an interactive, self-contained page."""
     from lfgmm.cli.files import open_input_with_gamma, split_load_options
     from lfgmm.io.atomic_write import check_output_path
-    from lfgmm.io.ome_tiff import load_volume, read_voxel_size
+    from lfgmm.io.ome_tiff import find_volume_metadata, load_volume
     from lfgmm.rendering.gamma import resolve_gamma
 
     if target.suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"'{target}' must have the suffix .html; pass a second input with --after")
     check_output_path(target, overwrite)
-    if after is None and not load_options and read_voxel_size(source):
+    if after is None and not load_options and find_volume_metadata(source):
         volume, voxel_size = load_volume(source)
         page = lfgmm.show(volume, title=title or source.name, size=size, voxel_size=voxel_size)
     else:

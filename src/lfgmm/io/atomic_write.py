@@ -1,4 +1,4 @@
-"""Output that is either complete or absent, also after a full disk or a killed process."""
+"""Output that is either complete or absent, and that never replaces an input or another result."""
 
 import io
 import os
@@ -6,9 +6,10 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from lfgmm.core.errors import Parameter, ParameterMessage
 from lfgmm.io.record import PathLike
@@ -27,6 +28,45 @@ class OutputExistsError(ParameterMessage, FileExistsError):
         self.args = pieces
 
 
+class _Job(NamedTuple):
+    input_ids: set[tuple[int, int]]  # device and inode
+    checked_outputs: set[Path]
+
+
+_JOB: ContextVar[_Job | None] = ContextVar("job", default=None)
+
+
+@contextmanager
+def track_files() -> Iterator[None]:
+    """Enclose a job that reads inputs, checks its outputs, computes and then writes.
+
+    No file that it has read can be its output. If a checked output appears in the meantime, the
+    job's result is kept beside it.
+    """
+    token = _JOB.set(_JOB.get() or _Job(set(), set()))
+    try:
+        yield
+    finally:
+        _JOB.reset(token)
+
+
+def register_inputs(*paths: Path) -> None:
+    """Mark files or directories as inputs of the current job, if there is one."""
+    if job := _JOB.get():
+        job.input_ids.update(_get_file_id(path) for path in paths if path.exists())
+
+
+def _get_file_id(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_dev, status.st_ino or hash(path.resolve())  # some network drives report 0
+
+
+def check_not_input(path: Path) -> None:
+    """Raise if the current job has read `path`, under any name."""
+    if (job := _JOB.get()) and path.exists() and _get_file_id(path) in job.input_ids:
+        raise ValueError(f"the output '{path}' is also the input; choose another name")
+
+
 class _CheckedWriter(io.BufferedWriter):
     """A file that hides its descriptor, so that every byte passes through `write`.
 
@@ -43,19 +83,22 @@ def open_checked(path: Path) -> BinaryIO:
 
 
 def is_nonempty_path(path: Path) -> bool:
-    """Return whether `path` is a file, or a directory with more than abandoned staging data."""
+    """Return whether `path` is a file, or a directory with visible or committed files."""
     if not path.is_dir():
         return path.exists()
-    return any(not entry.name.startswith(STAGING_PREFIX) for entry in path.iterdir())
+    return any(entry.name[0] != "." or entry.name == COMMIT_DIRECTORY for entry in path.iterdir())
 
 
 def check_output_path(path: Path, overwrite: bool) -> None:
     """Raise if `path` cannot be created, or if it is not empty and `overwrite` is false."""
-    if not overwrite and is_nonempty_path(path):
+    check_not_input(path)
+    target = path.resolve()
+    checked_outputs = job.checked_outputs if (job := _JOB.get()) else set()
+    if not overwrite and target not in checked_outputs and is_nonempty_path(path):
         raise OutputExistsError(
             f"'{path}' exists; choose another name, or pass ", Parameter("overwrite", True)
         )
-    target = path.resolve()
+    checked_outputs.add(target)
     candidates = [target, *target.parents] if target.is_dir() else target.parents
     ancestor = next(candidate for candidate in candidates if candidate.exists())
     if not ancestor.is_dir():
@@ -72,50 +115,82 @@ def check_output_file(path: Path, overwrite: bool) -> None:
 
 
 @contextmanager
-def write_atomically(path: PathLike, overwrite: bool) -> Iterator[Path]:
-    """Yield a temporary path, which replaces `path` if the block raises nothing."""
-    check_output_file(Path(path).expanduser(), overwrite)
-    target = Path(path).expanduser().resolve()
-    with _create_staging_directory(target.parent, path) as staging_directory:
-        temporary = staging_directory / target.name
-        yield temporary
-        _prepare_replacement(temporary, target)
-        temporary.replace(target)
+def write_atomically(path: PathLike, overwrite: bool, is_directory: bool = False) -> Iterator[Path]:
+    """Yield a temporary path, which is committed to `path` if the block raises nothing."""
+    output = Path(path).expanduser()
+    (check_output_path if is_directory else check_output_file)(output, overwrite)
+    target = output.resolve()
+    parent = target if target.is_dir() else target.parent  # a rename stays on one file system
+    parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with tempfile.TemporaryDirectory(prefix=STAGING_PREFIX, dir=parent) as staging_directory:
+            temporary = Path(staging_directory, target.name)
+            if is_directory:
+                temporary.mkdir()
+                finish_commit(target)
+            yield temporary
+            if not (_commit_directory if is_directory else _commit_file)(
+                temporary, target, overwrite
+            ):
+                token = temporary.parent.name.removeprefix(STAGING_PREFIX)
+                kept = shutil.move(temporary, target.with_name(f"conflict-{token}-{target.name}"))
+                raise OutputExistsError(
+                    f"'{path}' appeared during the computation, so the result is in '{kept}'"
+                )
+    except OSError as error:
+        if error.errno is not None and error.filename is None:
+            error.filename = os.fspath(path)
+        raise
 
 
 @contextmanager
 def open_atomically(path: PathLike, overwrite: bool) -> Iterator[BinaryIO]:
-    """Yield a binary file, which replaces `path` if the block raises nothing."""
+    """Yield a binary file, which is committed to `path` if the block raises nothing."""
     with write_atomically(path, overwrite) as temporary, open_checked(temporary) as file:
         yield file
 
 
-@contextmanager
-def write_directory_atomically(path: Path) -> Iterator[Path]:
-    """Yield an empty directory, whose files all go to `path` if the block raises nothing.
+def _commit_file(new_file: Path, target: Path, overwrite: bool) -> bool:
+    """Move `new_file` to `target`. Return False if that exists and `overwrite` is false."""
+    if not overwrite:
+        with suppress(OSError):  # unlike a rename, this fails if `target` exists; FAT has no links
+            target.hardlink_to(new_file)
+            return True
+        if target.exists():
+            return False
+    check_not_input(target)
+    _prepare_replacement(new_file, target)
+    new_file.replace(target)
+    return True
 
-    Other files in `path` stay, so the directory cannot be swapped as a whole. The commit point is
-    the single rename that creates `COMMIT_DIRECTORY`.
+
+def _commit_directory(new_directory: Path, target: Path, overwrite: bool) -> bool:
+    """Move all new files into `target`, or return False as `_commit_file` does.
+
+    Other files in `target` stay, so it cannot be swapped as a whole. The commit point is the single
+    rename that creates `COMMIT_DIRECTORY`.
     """
-    target = path.resolve()
-    finish_commit(target)
-    parent = target if target.exists() else target.parent
-    with _create_staging_directory(parent, path) as staging_directory:
-        new_directory = staging_directory / "new"
-        new_directory.mkdir()
-        yield new_directory
+    try:
         if not target.exists():
             new_directory.rename(target)
-            return
-        new_files = list(new_directory.iterdir())
-        old_files = [target / file.name for file in new_files]
-        with ThreadPoolExecutor(_FLUSH_THREAD_COUNT) as pool:
-            list(pool.map(_prepare_replacement, new_files, old_files))
-        try:
-            new_directory.rename(target / COMMIT_DIRECTORY)
-            finish_commit(target)
-        finally:  # continue after Ctrl-C, for the programs that do not know the commit directory
-            finish_commit(target)
+            return True
+    except OSError:
+        if not target.exists():
+            raise
+    if not overwrite and is_nonempty_path(target):
+        return False
+    new_files = list(new_directory.iterdir())
+    old_files = [target / file.name for file in new_files]
+    for file in old_files:
+        check_not_input(file)
+    with ThreadPoolExecutor(_FLUSH_THREAD_COUNT) as pool:
+        list(pool.map(_prepare_replacement, new_files, old_files))
+    try:
+        new_directory.rename(target / COMMIT_DIRECTORY)
+        finish_commit(target)
+    finally:  # continue after Ctrl-C, for the programs that do not know the commit directory
+        finish_commit(target)
+    return True
 
 
 def finish_commit(directory: Path) -> None:
@@ -146,16 +221,3 @@ def _prepare_replacement(new_file: Path, old_file: Path) -> None:
         with new_file.open("ab") as file:
             os.fsync(file.fileno())
         shutil.copymode(old_file, new_file)
-
-
-@contextmanager
-def _create_staging_directory(parent: Path, output_path: PathLike) -> Iterator[Path]:
-    """Create a hidden directory on the output's file system, from which a rename is atomic."""
-    parent.mkdir(parents=True, exist_ok=True)
-    try:
-        with tempfile.TemporaryDirectory(prefix=STAGING_PREFIX, dir=parent) as name:
-            yield Path(name)
-    except OSError as error:
-        if error.errno is not None and error.filename is None:
-            error.filename = os.fspath(output_path)
-        raise

@@ -1,21 +1,24 @@
 """Errors of reading, each with the name of its file."""
 
 import errno
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from lfgmm.core.errors import Parameter, ParameterError, Placeholder
+from lfgmm.io.atomic_write import register_inputs
 from lfgmm.io.record import PathLike
 
 GRID_PARAMETER = Parameter("grid", Placeholder("(rows, columns)", "ROWSxCOLUMNS"))
 
 
 def resolve_existing_path(path: PathLike) -> Path:
-    """Expand `~` in a path that must exist."""
+    """Expand `~` in the path of an input, which must exist."""
     expanded = Path(path).expanduser()
     if not expanded.exists():
         raise FileNotFoundError(f"'{path}' does not exist; check the path")
+    register_inputs(expanded)
     return expanded
 
 
@@ -38,7 +41,8 @@ def translate_decoder_errors() -> Iterator[None]:
         # EINVAL comes from a seek to an invalid offset; other system errors are not the content's.
         if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
             raise
-        raise create_damage_error(str(error) or type(error).__name__) from error
+        cause = re.sub(r" ?<[^<>]* at 0x\w+>", "", str(error))  # some name their buffer object
+        raise create_damage_error(cause or type(error).__name__) from error
 
 
 @contextmanager

@@ -1,8 +1,11 @@
-"""Volumes as OME-TIFF, with their axes and voxel size."""
+"""Volumes as OME-TIFF, with their axes, scale, depths, timing and optics."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 import tifffile
@@ -10,9 +13,15 @@ from numpy.typing import ArrayLike
 
 from lfgmm.core.arrays import as_ndarray
 from lfgmm.core.types import Array, Shape
-from lfgmm.core.validation import check_allocation_size
+from lfgmm.core.validation import check_allocation_size, check_in_range
 from lfgmm.io.atomic_write import open_atomically
-from lfgmm.io.errors import resolve_existing_path, translate_decoder_errors, wrap_read_errors
+from lfgmm.io.errors import (
+    create_damage_error,
+    resolve_existing_path,
+    translate_decoder_errors,
+    wrap_read_errors,
+)
+from lfgmm.io.formats.tiff_pages import get_frame_interval, select_series
 from lfgmm.io.record import PathLike
 
 SUFFIXES = (".tif", ".tiff")
@@ -21,8 +30,37 @@ MAX_CLASSIC_TIFF_BYTES = 2**32 - 2**27  # leaves room for the page headers and t
 type VoxelSize = tuple[float, float, float]
 
 
+@dataclass(frozen=True)
+class VolumeMetadata:
+    """What an OME-TIFF volume states besides its values.
+
+    Attributes
+    ----------
+    voxel_size : (z, y, x)
+        In micrometres.
+    z : list of float or None
+        The depth of each plane, in micrometres.
+    frame_interval : float or None
+        The seconds from one time point to the next.
+    settings : dict of str
+        The optics and the other settings of the reconstruction, as text.
+    """
+
+    voxel_size: VoxelSize
+    z: Sequence[float] | None = None
+    frame_interval: float | None = None
+    settings: Mapping[str, str] = field(default_factory=dict)
+
+
 def save_volume(
-    path: PathLike, volume: ArrayLike, voxel_size: Sequence[float], *, overwrite: bool = False
+    path: PathLike,
+    volume: ArrayLike,
+    voxel_size: Sequence[float],
+    *,
+    z: ArrayLike | None = None,
+    frame_interval: float | None = None,
+    optics: Any = None,
+    overwrite: bool = False,
 ) -> None:
     """Write a volume or a focal stack as OME-TIFF, whole or not at all.
 
@@ -30,17 +68,31 @@ def save_volume(
     ----------
     path : path
         The file, normally with the suffix .ome.tif.
-    volume : array, ([channel, ]z, y, x)
+    volume : array, ([time, ][channel, ]z, y, x) or (z, y, x, 3)
         The values, which are stored as float32.
     voxel_size : (z, y, x)
         In micrometres, as `Optics.compute_voxel_size` returns it.
+    z : array, optional
+        The depth of each plane, in micrometres.
+    frame_interval : float, optional
+        In seconds. With it, the first of four axes is time.
+    optics : Optics, optional
+        Stored as an annotation, for `read_volume_metadata`.
     overwrite : bool
         Replace an existing file.
     """
     values = as_ndarray(volume).astype(np.float32, copy=False)
-    if values.ndim not in (3, 4) or not values.size:
-        raise ValueError(f"volume must have axes ([channel, ]z, y, x), got shape {values.shape}")
-    write_volumes(path, [values], "CZYX"[-values.ndim :], values.shape, voxel_size, overwrite)
+    if values.ndim not in (3, 4, 5) or not values.size:
+        raise ValueError(f"volume must have axes ([time, ][channel, ]z, y, x), got {values.shape}")
+    axes = "TCZYX"[-values.ndim :]
+    if values.ndim == 4 and frame_interval is not None:
+        axes = "TZYX"
+    elif values.ndim == 4 and values.shape[3] == 3:
+        axes = "ZYXS"
+    settings = {name: str(value) for name, value in asdict(optics).items()} if optics else {}
+    depths = None if z is None else np.ravel(z).tolist()
+    metadata = VolumeMetadata(check_voxel_size(voxel_size), depths, frame_interval, settings)
+    write_volumes(path, [values], axes, values.shape, metadata, overwrite)
 
 
 def write_volumes(
@@ -48,27 +100,35 @@ def write_volumes(
     volumes: Iterable[Array],
     axes: str,
     shape: Shape,
-    voxel_size: Sequence[float],
+    metadata: VolumeMetadata,
     overwrite: bool,
 ) -> None:
     """Write float32 `volumes`, one at a time, as one OME-TIFF image of `shape`."""
     check_volume_path(Path(path))
-    size_z, size_y, size_x = check_voxel_size(voxel_size)
-    metadata: dict[str, object] = {"axes": axes}
-    for axis, size in zip("ZYX", (size_z, size_y, size_x), strict=True):
-        metadata |= {f"PhysicalSize{axis}": size, f"PhysicalSize{axis}Unit": "µm"}
+    z_axis = axes.index("Z")
+    ome: dict[str, object] = {"axes": axes, "MapAnnotation": dict(metadata.settings)}
+    ome |= {f"PhysicalSize{a}": size for a, size in zip("ZYX", metadata.voxel_size, strict=True)}
+    ome |= {f"PhysicalSize{axis}Unit": "µm" for axis in "ZYX"}
+    if metadata.z is not None:
+        if len(metadata.z) != shape[z_axis]:
+            raise ValueError(f"z must have {shape[z_axis]} depths, got {len(metadata.z)}")
+        depths = list(metadata.z) * math.prod(shape[:z_axis])
+        ome["Plane"] = {"PositionZ": depths, "PositionZUnit": ["µm"] * len(depths)}
+    if metadata.frame_interval is not None:
+        ome["TimeIncrement"] = check_frame_interval(metadata.frame_interval)  # in seconds
     with open_atomically(path, overwrite) as file:
         tifffile.imwrite(
             file,
-            (plane for volume in volumes for plane in volume.reshape(-1, *shape[-2:])),
+            (plane for volume in volumes for plane in volume.reshape(-1, *shape[z_axis + 1 :])),
             shape=shape,
             dtype=np.float32,
             bigtiff=4 * math.prod(shape) > MAX_CLASSIC_TIFF_BYTES,
             ome=True,
-            photometric="minisblack",
-            resolution=(1e4 / size_x, 1e4 / size_y),  # for readers that ignore the OME metadata
+            photometric="rgb" if "S" in axes else "minisblack",
+            # For readers that ignore the OME metadata.
+            resolution=(1e4 / metadata.voxel_size[2], 1e4 / metadata.voxel_size[1]),
             resolutionunit="centimeter",
-            metadata=metadata,
+            metadata=ome,
         )
 
 
@@ -82,39 +142,59 @@ def load_volume(path: PathLike) -> tuple[Array, VoxelSize]:
     voxel_size : (z, y, x)
         In micrometres.
     """
-    source = resolve_existing_path(path)
+    voxel_size = read_volume_metadata(path).voxel_size
+    with wrap_read_errors(path), tifffile.TiffFile(resolve_existing_path(path)) as file:
+        series = select_series(file)[0]
+        check_allocation_size(series.shape, "the volume")
+        if series.kind != "ome" or any(page is None for page in series):
+            raise create_damage_error("some planes that its OME metadata states are missing")
+        with translate_decoder_errors():
+            values = series.asarray()
+    values = values.transpose(np.argsort(["TSCZYX".find(axis) for axis in series.axes]))
+    return values if "Z" in series.axes else values[..., None, :, :], voxel_size
+
+
+def read_volume_metadata(path: PathLike) -> VolumeMetadata:
+    """Read the voxel size, depths, frame interval and settings of an OME-TIFF volume."""
     with wrap_read_errors(path):
-        voxel_size = read_voxel_size(source)
-        if voxel_size is None:
-            raise ValueError("expected an OME-TIFF volume with its voxel size in micrometres")
-        with tifffile.TiffFile(source) as file:
-            series = file.series[0]
-            check_allocation_size(series.shape, "the volume")
-            with translate_decoder_errors():
-                values = series.asarray()
-            axes = series.axes
-    values = values.transpose(np.argsort(["TSCZYX".find(axis) for axis in axes]))
-    return values if "Z" in axes else values[..., None, :, :], voxel_size
+        if metadata := find_volume_metadata(resolve_existing_path(path)):
+            return metadata
+        raise ValueError("expected an OME-TIFF volume with its voxel size in micrometres")
 
 
-def read_voxel_size(path: Path) -> VoxelSize | None:
-    """Return the voxel size in micrometres, or None if `path` is no OME-TIFF volume."""
+def find_volume_metadata(path: Path) -> VolumeMetadata | None:
+    """Return the metadata, or None if `path` is no OME-TIFF volume."""
     if not path.is_file() or path.suffix.lower() not in SUFFIXES:
         return None
-    with translate_decoder_errors(), tifffile.TiffFile(path) as file:
-        if not file.ome_metadata:
+    with translate_decoder_errors():
+        file = tifffile.TiffFile(path)
+    with file:
+        with translate_decoder_errors():
+            root = ElementTree.fromstring(file.ome_metadata or "<OME/>")
+        pixels = next(root.iterfind(".//{*}Pixels"), root)
+        sizes = [float(pixels.get(f"PhysicalSize{axis}", 0)) for axis in "ZYX"]
+        if not all(sizes) or any(pixels.get(f"PhysicalSize{a}Unit", "µm") != "µm" for a in "ZYX"):
             return None
-        images = tifffile.xml2dict(file.ome_metadata)["OME"].get("Image", {})
-    pixels = (images[0] if isinstance(images, list) else images).get("Pixels", {})
-    sizes = [pixels.get(f"PhysicalSize{axis}") for axis in "ZYX"]
-    units = {pixels.get(f"PhysicalSize{axis}Unit", "µm") for axis in "ZYX"}
-    return check_voxel_size(sizes) if all(sizes) and units == {"µm"} else None
+        frame_interval = get_frame_interval(select_series(file)[0])
+    planes = pixels.iterfind("{*}Plane[@PositionZ][@PositionZUnit='µm']")
+    depths = {int(plane.get("TheZ", 0)): float(plane.attrib["PositionZ"]) for plane in planes}
+    return VolumeMetadata(
+        check_voxel_size(sizes),
+        [depths[index] for index in sorted(depths)] or None,
+        frame_interval,
+        {entry.get("K", ""): entry.text or "" for entry in root.iterfind(".//{*}M")},
+    )
 
 
 def check_volume_path(path: Path) -> None:
     """Raise unless `path` has the suffix of a TIFF file."""
     if path.suffix.lower() not in SUFFIXES:
         raise ValueError(f"cannot write a volume to '{path}'; use the suffix .ome.tif")
+
+
+def check_frame_interval(frame_interval: float) -> float:
+    """Return `frame_interval` as positive seconds."""
+    return check_in_range(frame_interval, (1e-9, 1e9), "frame_interval")
 
 
 def check_voxel_size(voxel_size: Sequence[float]) -> VoxelSize:

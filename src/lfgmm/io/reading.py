@@ -1,6 +1,7 @@
 """Opening a file with the reader of its format."""
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import fields, replace
 from pathlib import Path
@@ -12,12 +13,12 @@ from lfgmm.core.types import Array
 from lfgmm.core.validation import check_allocation_size
 from lfgmm.io import registry
 from lfgmm.io.errors import resolve_existing_path, wrap_read_errors
-from lfgmm.io.frame_series import list_frames
+from lfgmm.io.frame_series import Frame, list_frames
 from lfgmm.io.images import read_image
 from lfgmm.io.layouts import composite
 from lfgmm.io.layouts.axes import select_frame
 from lfgmm.io.load_options import LoadOptions
-from lfgmm.io.record import LightFieldRecord, PathLike
+from lfgmm.io.record import DecodedImage, LightFieldRecord, PathLike
 
 
 @contextmanager
@@ -27,7 +28,7 @@ def open_record(path: PathLike, options: LoadOptions) -> Iterator[LightFieldReco
     if source.is_dir() and (options.frame is not None or options.get_specified_names("lenslet")):
         frames = list_frames(source, options)
         with wrap_read_errors(path):
-            source, position = frames[select_frame(len(frames), options.frame)]
+            source, position, _ = frames[select_frame(len(frames), options.frame)]
         path = source
         options = replace(options, frame=position)
     with ExitStack() as stack:
@@ -49,6 +50,24 @@ def open_record(path: PathLike, options: LoadOptions) -> Iterator[LightFieldReco
                     record = record.reshape_grid(options.grid)
                 record = record.select(options.views, options.region)
         yield record
+
+
+def read_frames(frames: Iterable[Frame], options: LoadOptions) -> Iterator[DecodedImage]:
+    """Yield the undecoded image of each of the frames that `list_frames` returned."""
+    for path, group in itertools.groupby(frames, lambda frame: frame.path):
+        positions = [frame.position for frame in group]
+        module = registry.detect_input_format(path).import_module()
+        if None not in positions and hasattr(module, "read_frames"):
+            with wrap_read_errors(path):
+                yield from module.read_frames(path, positions)
+            continue
+        for position in positions:
+            frame_options = LoadOptions(
+                layout="photo", frame=position, variable=options.variable, axes=options.axes
+            )
+            with open_record(path, frame_options) as record, wrap_read_errors(path):
+                pixels = np.atleast_3d(np.array(record.pixels[0, 0]))
+            yield DecodedImage(pixels, record.white_level)
 
 
 def find_inapplicable_options(file_format: registry.Format, options: LoadOptions) -> list[str]:

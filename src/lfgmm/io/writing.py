@@ -56,6 +56,8 @@ def check_output(
         record = replace(record, pixels=pixels, white_level=2**bit_depth - 1)
     if hasattr(writer, "check"):
         writer.check(path, record)
+    if overwrite and file_format is registry.DIRECTORY:
+        writer.check_replacement(path, record)
 
 
 def write_record(path: Path, record: LightFieldRecord, overwrite: bool, layout: str | None) -> None:

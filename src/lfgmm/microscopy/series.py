@@ -1,44 +1,41 @@
 """From files of raw frames to OME-TIFF volumes, with one calibration and one operator."""
 
-import hashlib
-import json
 import math
-from collections.abc import Callable
-from dataclasses import asdict, replace
-from functools import cache
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from lfgmm.core.errors import Parameter, ParameterError
+from lfgmm.core.fingerprint import compute_fingerprint
 from lfgmm.core.types import Array
 from lfgmm.core.validation import check_count
 from lfgmm.execution.progress import create_progress_bar
 from lfgmm.io import ome_tiff, registry
-from lfgmm.io.atomic_write import check_output_file, check_output_path, write_atomically
+from lfgmm.io.atomic_write import check_not_input, check_output_file, track_files
 from lfgmm.io.errors import resolve_existing_path, wrap_read_errors
 from lfgmm.io.frame_series import Frame, list_frames
-from lfgmm.io.images import DecodedImage
 from lfgmm.io.layouts.axes import select_frame
 from lfgmm.io.load_options import LoadOptions
-from lfgmm.io.record import PathLike
+from lfgmm.io.ome_tiff import VolumeMetadata
+from lfgmm.io.reading import read_frames
+from lfgmm.io.record import LightFieldRecord, PathLike, RawFrame
 from lfgmm.lenslets.decoding import read_correction, select_lattice
 from lfgmm.lenslets.lattice import Lattice
 from lfgmm.lenslets.unsupported_frames import check_conventional_pitch, check_unfocused_views
-from lfgmm.loading import open_light_field
+from lfgmm.loading import decode_raw_frame, open_light_field
 from lfgmm.microscopy.optics import Optics
 from lfgmm.microscopy.reconstruction import DEFAULT_ITERATION_COUNT, VolumeReconstructor
 from lfgmm.microscopy.volume_operator import check_depths
 
-SETTINGS_NAME = "reconstruction.json"
-# Lists the volumes that the stored settings do not describe, after a partial overwrite.
-STALE_VOLUMES_KEY = "stale_volumes"
 PARTS_SUFFIX = ".parts"  # of the directory in which a series for a single file accumulates
 CALIBRATION_FRAME_COUNT = 8  # frames that are averaged if there is no flat field
 
 
+@track_files()
 def reconstruct_series(
     source: PathLike,
     target: PathLike,
@@ -47,6 +44,7 @@ def reconstruct_series(
     supersample: int = 3,
     *,
     iterations: int = DEFAULT_ITERATION_COUNT,
+    frame_interval: float | None = None,
     overwrite: bool = False,
     workers: int | None = None,
     progress: bool | None = None,
@@ -54,7 +52,8 @@ def reconstruct_series(
 ) -> None:
     """Reconstruct each raw frame of a file or a directory, holding one in memory at a time.
 
-    A repeated call resumes an interrupted one, if its input and settings are the same.
+    A repeated call resumes an interrupted one. Each volume stores its settings and a fingerprint of
+    its input, and one that differs in either is an error.
 
     Parameters
     ----------
@@ -65,8 +64,10 @@ def reconstruct_series(
         such file per frame.
     optics, z, supersample, iterations, workers, progress
         As for `reconstruct_volume`. `z` must be evenly spaced.
+    frame_interval : float, optional
+        The seconds between frames, to store in the output. By default what the source states.
     overwrite : bool
-        Replace existing output, and do not resume.
+        Replace existing output, and do not resume. An input is never replaced.
     **options
         The options of `lfgmm.load` for raw frames, such as ``flat=``, ``dark=`` and ``frame=``.
     """
@@ -79,80 +80,122 @@ def reconstruct_series(
     if is_file_output:
         ome_tiff.check_volume_path(target)
         check_output_file(target, overwrite)
-    if target.resolve() == source.resolve():
-        raise ValueError(f"the output '{target}' is also the input; choose another name")
-    frames, load_options, input_digest = _prepare_input(source, LoadOptions(**options))
-    shape = _read_frame(frames[0], load_options, check_design=True)[0].shape
+    check_not_input(target)
+    if frame_interval is not None:
+        ome_tiff.check_frame_interval(frame_interval)
+    series = _open_series(source, target, LoadOptions(**options))
+    frames = series.frames
 
-    @cache
-    def get_reconstructor() -> VolumeReconstructor:
-        return VolumeReconstructor(
-            shape[:4], optics, depths, supersample, workers=workers, progress=progress
-        )
-
-    def write_volume(frame: Frame, path: Path) -> None:
-        lf, weights = _read_frame(frame, load_options)
-        if lf.shape[:4] != shape[:4]:
-            raise ValueError(f"'{frame.path}' has views {lf.shape}, but the first frame {shape}")
-        volumes = [
-            get_reconstructor().reconstruct(lf[..., channel], iterations, weights=weights)
-            for channel in range(lf.shape[4])
-        ]
-        volume = volumes[0] if len(volumes) == 1 else np.stack(volumes)
-        ome_tiff.save_volume(path, volume, voxel_size, overwrite=overwrite)
-
-    if is_file_output and len(frames) == 1:
-        write_volume(frames[0], target)
-        return
+    parameters = asdict(optics) | {"supersample": int(supersample), "iterations": int(iterations)}
+    settings = {name: str(value) for name, value in parameters.items()}
+    metadata = VolumeMetadata(voxel_size, depths.tolist(), None, settings)
     directory = target.with_name(target.name + PARTS_SUFFIX) if is_file_output else target
-    paths = {frame: directory / f"{frame.name}.ome.tif" for frame in frames}
-    settings = asdict(optics) | {
-        "z": depths.tolist(),
-        "supersample": int(supersample),
-        "iterations": int(iterations),
-        "input": input_digest,
+    is_joined = is_file_output and len(frames) > 1
+    outputs = {
+        frame: _Output(
+            target if is_file_output and not is_joined else directory / f"{frame.name}.ome.tif",
+            replace(metadata, settings=settings | {"input": fingerprint}),
+        )
+        for frame, fingerprint in zip(frames, series.fingerprints, strict=True)
     }
-    _prepare_directory(directory, settings, list(paths.values()), overwrite, get_reconstructor)
-    pending = [frame for frame, path in paths.items() if not path.exists()]
-    for frame in create_progress_bar(len(pending), "frames", progress, pending):
-        write_volume(frame, paths[frame])
-    if is_file_output:
-        _join_volumes(list(paths.values()), target, overwrite)
+    pending = [frame for frame in frames if not _check_output(outputs[frame], overwrite)]
+
+    reconstructor = None
+    bar = create_progress_bar(len(pending), "frames", progress, series.read_views(pending))
+    for frame, (lf, weights) in zip(pending, bar, strict=True):
+        if reconstructor is None:
+            with wrap_read_errors(frame.path):
+                check_unfocused_views(lf)
+            reconstructor = VolumeReconstructor(
+                lf.shape[:4], optics, depths, supersample, workers=workers, progress=progress
+            )
+        channels = np.moveaxis(lf, 4, 0)
+        volume = np.stack(
+            [reconstructor.reconstruct(c, iterations, weights=weights) for c in channels]
+        )
+        path, volume_metadata = outputs[frame]
+        ome_tiff.write_volumes(path, [volume], "CZYX", volume.shape, volume_metadata, overwrite)
+    if is_joined:
+        metadata = replace(metadata, frame_interval=frame_interval or frames[0].interval)
+        _join_volumes([output.path for output in outputs.values()], target, metadata, overwrite)
 
 
-def _prepare_input(source: Path, options: LoadOptions) -> tuple[list[Frame], LoadOptions, str]:
-    """Return the frames, the options with a calibrated lattice, and a digest of the input."""
-    for name in ("views", "grid", "border", "layout"):
+class _Output(NamedTuple):
+    path: Path
+    metadata: VolumeMetadata
+
+
+@dataclass(frozen=True)
+class _Series:
+    """The frames to reconstruct, each with the fingerprint of all that its views depend on."""
+
+    frames: list[Frame]
+    fingerprints: list[str]
+    options: LoadOptions  # with the calibrated lattice
+    is_grey: bool  # whether the channels of every frame are identical
+    decoded_views: LightFieldRecord | None = None  # if the source is not raw
+
+    def read_views(self, frames: Sequence[Frame]) -> Iterator[tuple[Array, Array | None]]:
+        """Yield the views (row, column, y, x, channel) and the weights of each of `frames`."""
+        images = read_frames(frames, self.options)
+        for frame in frames:
+            record = self.decoded_views
+            if record is None:
+                raw_frame = RawFrame(next(images), "lenslet")
+                with wrap_read_errors(frame.path):
+                    record = decode_raw_frame(raw_frame, self.options)
+                    record = record.select(None, self.options.region)
+            lf = record.read_float_pixels()
+            lf = lf.reshape(*lf.shape[:4], -1)
+            weights = None if record.weights is None else np.array(record.weights)
+            yield lf[..., :1] if self.is_grey else lf, weights
+
+
+def _open_series(source: Path, target: Path, options: LoadOptions) -> _Series:
+    """List the frames, calibrate the lattice, and read each frame once for its fingerprint."""
+    for name in ("views", "grid", "border", "layout", "gamma"):
         if getattr(options, name) not in (None, "lenslet"):
             raise ParameterError(Parameter(name), " does not apply to a reconstruction; omit it")
-    frames = list_frames(source, options)
+    frames = list_frames(source, options, target)
     if len(frames) == 1 and _holds_views(frames[0].path, options):
+        with open_light_field(frames[0].path, options) as record, wrap_read_errors(source):
+            lf = record.read_float_pixels()
+            weights = None if record.weights is None else np.array(record.weights)
+        is_grey = lf.ndim == 4 or not np.ptp(lf, axis=4).any()
+        record = LightFieldRecord(lf, 1, weights=weights)
         frames = [Frame(frames[0].path, options.frame)]
-        return (
-            frames,
-            options,
-            hashlib.sha256(_read_frame(frames[0], options)[0].tobytes()).hexdigest(),
-        )
+        return _Series(frames, [compute_fingerprint(lf, weights)], options, is_grey, record)
     if options.frame is not None:
         with wrap_read_errors(source):
             frames = [frames[select_frame(len(frames), options.frame)]]
-    images = [_read_raw_frame(frames[0], options)]
+
+    first = next(read_frames(frames[:1], options))
+    total = np.zeros(first.pixels.shape, np.float32)
+    is_grey = options.bayer is None
+    pixel_fingerprints = []
+    for index, image in enumerate(read_frames(frames, options)):
+        if image.pixels.shape != total.shape:
+            raise ValueError(
+                f"'{frames[index].path}' has shape {image.pixels.shape}, but the first frame has "
+                f"shape {total.shape}"
+            )
+        if index < CALIBRATION_FRAME_COUNT:
+            total += image.pixels
+        is_grey = is_grey and bool((image.pixels == image.pixels[..., :1]).all())
+        pixel_fingerprints.append(compute_fingerprint(image.pixels, image.white_level))
     with wrap_read_errors(source):
-        flat = read_correction(options.flat, "flat", images[0])
-        dark = read_correction(options.dark, "dark", images[0])
-    if flat is None and options.lattice is None:
-        images += [_read_raw_frame(frame, options) for frame in frames[1:CALIBRATION_FRAME_COUNT]]
-    first = images[0].pixels
-    pixels = [image.pixels for image in images if image.pixels.shape == first.shape]
-    with wrap_read_errors(source):
-        mean_frame = np.mean(pixels, 0, np.float32)
+        flat = read_correction(options.flat, "flat", first)
+        dark = read_correction(options.dark, "dark", first)
+        mean_frame = total / min(len(frames), CALIBRATION_FRAME_COUNT)
         lattice, _ = select_lattice(mean_frame, flat, replace(options, layout="lenslet"))
-        _check_lattice(lattice, first)
-    digest = hashlib.sha256(repr((str(lattice), options.region, options.bayer)).encode())
-    for array in (first, flat, dark):
-        digest.update(b"none" if array is None else array.tobytes())
-    options = replace(options, lattice=lattice, pitch=None, origin=None, angle=None)
-    return frames, options, digest.hexdigest()
+        _check_lattice(lattice, first.pixels)
+    options = replace(options, lattice=lattice, pitch=None, origin=None, angle=None, frame=None)
+    # The text of a lattice is rounded, so it does not depend on the order of floating-point sums.
+    common = compute_fingerprint(
+        replace(options, flat=flat, dark=dark, lattice=str(lattice)), is_grey
+    )
+    fingerprints = [compute_fingerprint(common, each) for each in pixel_fingerprints]
+    return _Series(frames, fingerprints, options, is_grey)
 
 
 def _holds_views(path: Path, options: LoadOptions) -> bool:
@@ -172,87 +215,34 @@ def _check_lattice(lattice: Lattice, frame: Array) -> None:
         )
 
 
-def _read_raw_frame(frame: Frame, options: LoadOptions) -> DecodedImage:
-    raw_options = LoadOptions(
-        layout="photo", frame=frame.position, variable=options.variable, axes=options.axes
-    )
-    with open_light_field(frame.path, raw_options) as record, wrap_read_errors(frame.path):
-        return DecodedImage(np.atleast_3d(np.array(record.pixels[0, 0])), record.white_level)
+def _check_output(output: _Output, overwrite: bool) -> bool:
+    """Return whether the volume is complete. Raise if it cannot be written."""
+    with wrap_read_errors(output.path):
+        stored = None if overwrite else ome_tiff.find_volume_metadata(output.path)
+    if stored is None or "input" not in stored.settings:
+        check_output_file(output.path, overwrite)
+        return False
+    expected = output.metadata
+    names = [name for name, text in expected.settings.items() if stored.settings.get(name) != text]
+    names += ["z"] * (stored.z != expected.z)
+    if names:
+        raise ParameterError(
+            f"'{output.path.parent}' holds volumes that differ in {', '.join(names)}, such as "
+            f"'{output.path.name}'; choose another name, or start again with ",
+            Parameter("overwrite", True),
+        )
+    return True
 
 
-def _read_frame(
-    frame: Frame, options: LoadOptions, *, check_design: bool = False
-) -> tuple[Array, Array | None]:
-    """Return the views (row, column, y, x, channel) without duplicate channels, and weights."""
-    options = replace(options, frame=frame.position)
-    with open_light_field(frame.path, options) as record, wrap_read_errors(frame.path):
-        lf = record.read_float_pixels()
-        lf = lf.reshape(*lf.shape[:4], -1)
-        if check_design:
-            check_unfocused_views(lf)
-        weights = None if record.weights is None else np.array(record.weights)
-    return lf if np.ptp(lf, axis=4).any() else lf[..., :1], weights
-
-
-def _prepare_directory(
-    directory: Path,
-    settings: dict[str, Any],
-    paths: list[Path],
-    overwrite: bool,
-    validate: Callable[[], object],
+def _join_volumes(
+    paths: list[Path], target: Path, metadata: VolumeMetadata, overwrite: bool
 ) -> None:
-    """Ensure that each of `paths` that exists was computed with `settings`."""
-    settings_path = directory / SETTINGS_NAME
-    stored = _read_settings(settings_path, ignore_errors=overwrite)
-    changed = [name for name, value in settings.items() if stored.get(name) != value]
-    stale_names = {path.name for path in directory.glob("*.ome.tif")}
-    if not changed:
-        stale_names &= set(stored.get(STALE_VOLUMES_KEY, ()))
-    if stored and not overwrite:
-        differences = [f"differ in {', '.join(changed)}"] if changed else []
-        differences += [
-            f"have other settings, such as '{path.name}'"
-            for path in paths
-            if path.name in stale_names
-        ]
-        if differences:
-            raise ParameterError(
-                f"'{directory}' holds volumes that {differences[0]}; choose another name, or start "
-                "again with ",
-                Parameter("overwrite", True),
-            )
-    else:
-        for path in paths:
-            check_output_path(path, overwrite)
-        validate()  # a request that will be refused must not delete earlier results
-        for path in paths:
-            path.unlink(missing_ok=True)
-            stale_names.discard(path.name)
-    content = settings | ({STALE_VOLUMES_KEY: sorted(stale_names)} if stale_names else {})
-    if content != stored:
-        with write_atomically(settings_path, overwrite=True) as temporary_path:
-            temporary_path.write_text(json.dumps(content, indent=2))
-
-
-def _read_settings(path: Path, *, ignore_errors: bool) -> dict[str, Any]:
-    """Return the stored settings, which are empty if there is no such file."""
-    try:
-        with wrap_read_errors(path):
-            return json.loads(path.read_bytes()) if path.exists() else {}
-    except ValueError:
-        if ignore_errors:
-            return {}
-        raise
-
-
-def _join_volumes(paths: list[Path], target: Path, overwrite: bool) -> None:
     """Write the volumes as one file with a time axis, and then delete them."""
-    first, voxel_size = ome_tiff.load_volume(paths[0])
+    first = ome_tiff.load_volume(paths[0])[0]
     volumes = (ome_tiff.load_volume(path)[0] for path in paths)
     axes = "T" + "CZYX"[-first.ndim :]
-    ome_tiff.write_volumes(target, volumes, axes, (len(paths), *first.shape), voxel_size, overwrite)
-    directory = paths[0].parent
-    for path in (*paths, directory / SETTINGS_NAME):
+    ome_tiff.write_volumes(target, volumes, axes, (len(paths), *first.shape), metadata, overwrite)
+    for path in paths:
         path.unlink()
-    if not any(directory.iterdir()):
-        directory.rmdir()
+    if not any(paths[0].parent.iterdir()):
+        paths[0].parent.rmdir()

@@ -12,7 +12,7 @@ from lfgmm.core.lightfield import as_light_field
 from lfgmm.core.types import Array, Sliceable
 from lfgmm.core.validation import check_in_range
 from lfgmm.execution.executor import TileExecutor
-from lfgmm.io.atomic_write import check_output_path
+from lfgmm.io.atomic_write import check_output_path, track_files
 from lfgmm.io.record import PathLike
 from lfgmm.rendering.aperture import Aperture
 from lfgmm.rendering.camera import MAX_AMPLITUDE, get_motion_range, render_camera_path
@@ -33,6 +33,7 @@ DURATION_RANGE = (0.2, 20)
 MAX_PLANE_COUNT = 64  # of a focus sweep; a longer one repeats frames
 
 
+@track_files()
 def animate(
     path: PathLike,
     lf: Sliceable,
@@ -103,6 +104,7 @@ def animate(
     write_frames(target, frames, overwrite, icc_profile)
 
 
+@track_files()
 def save_animation(
     path: PathLike, lf: Sliceable, *, overwrite: bool = False, icc_profile: bytes | None = None
 ) -> None:

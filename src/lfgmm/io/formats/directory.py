@@ -14,7 +14,7 @@ from lfgmm.core.lightfield import as_float, select_views
 from lfgmm.core.types import Array
 from lfgmm.core.validation import check_allocation_size
 from lfgmm.io import registry
-from lfgmm.io.atomic_write import write_directory_atomically
+from lfgmm.io.atomic_write import register_inputs, write_atomically
 from lfgmm.io.file_sets import Entry, is_numbered_image, list_files
 from lfgmm.io.formats import hci, pfm
 from lfgmm.io.images import DecodedImage, can_store_image, read_image, write_image
@@ -33,6 +33,9 @@ def read(path: Entry, options: LoadOptions, stack: contextlib.ExitStack) -> Ligh
     configuration = _read_sidecar(files, hci.CONFIGURATION_NAME)
     stated_grid = None if options.grid else hci.parse_grid(configuration)
     names, positions, detection_source, is_guessed = arrange_views(files, options.grid, stated_grid)
+    if isinstance(path, Path):
+        sidecars = [file for name, file in files.items() if name.lower() in hci.SIDECAR_NAMES]
+        register_inputs(*(Path(str(file)) for file in (*map(files.get, names.flat), *sidecars)))
     selection = select_views(names.shape, options.views)
     names = names[selection]
 
@@ -133,11 +136,16 @@ def _stack_alphas(images: list[DecodedImage], shape: tuple[int, ...]) -> Array |
 
 
 def check(path: Path, record: LightFieldRecord) -> None:
-    """Raise if no image format stores the views, or if they would mix with other files."""
+    """Raise if no image format stores the views."""
     if record.is_image:
         raise ValueError(f"'{path}' would be a directory; write an image to .png, .tif or .h5")
     if path.exists() and not path.is_dir():
         raise NotADirectoryError(f"'{path}' is a file; choose another name for the directory")
+    _select_names(record)
+
+
+def check_replacement(path: Path, record: LightFieldRecord) -> None:
+    """Raise if the views would mix with others in an existing directory."""
     names = _select_names(record)
     if path.exists():
         other_names = sorted(set(filter(is_numbered_image, list_files(path))) - set(names.flat))
@@ -152,7 +160,7 @@ def write(path: Path, record: LightFieldRecord, overwrite: bool) -> None:
     """Write the views under their own names, or else as view_RR_CC.png."""
     names = _select_names(record)
     with (
-        write_directory_atomically(path) as new_directory,
+        write_atomically(path, overwrite, is_directory=True) as new_directory,
         ThreadPoolExecutor(joblib.cpu_count()) as pool,
     ):
 
@@ -165,7 +173,7 @@ def write(path: Path, record: LightFieldRecord, overwrite: bool) -> None:
             write_image(new_directory / names[index], image)
 
         list(pool.map(write_view, np.ndindex(names.shape)))
-        old_files = list_files(path) if path.exists() else {}
+        old_files = list_files(path) if overwrite and path.exists() else {}
         configuration = _update_configuration(old_files, names, record)
         if configuration != _read_sidecar(old_files, hci.CONFIGURATION_NAME):
             name = _find_sidecar_name(old_files, hci.CONFIGURATION_NAME)

@@ -8,6 +8,7 @@ from lfgmm.io.errors import GRID_PARAMETER
 
 CONFIGURATION_NAME = "parameters.cfg"
 DISPARITY_NAME = "gt_disp_lowres.pfm"
+SIDECAR_NAMES = (CONFIGURATION_NAME, DISPARITY_NAME)
 GRID_KEYS = ("num_cams_y", "num_cams_x")
 # The CRC-32 of a disparity file that belongs to views which have since been overwritten.
 STALE_DISPARITY_KEY = "stale_disparity_crc32"

@@ -2,6 +2,7 @@
 
 import io
 import math
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -13,10 +14,10 @@ import tifffile
 from lfgmm.core.errors import Parameter, ParameterError
 from lfgmm.core.types import Array
 from lfgmm.core.validation import check_allocation_size
-from lfgmm.io.atomic_write import open_atomically
+from lfgmm.io.atomic_write import open_atomically, register_inputs
 from lfgmm.io.errors import GRID_PARAMETER, translate_decoder_errors
 from lfgmm.io.formats import pillow
-from lfgmm.io.formats.tiff_pages import TiffPages, is_supported
+from lfgmm.io.formats.tiff_pages import TiffPages, get_frame_interval, is_supported, list_ome_files
 from lfgmm.io.images import DecodedImage, filter_icc_profile
 from lfgmm.io.layouts import composite
 from lfgmm.io.layouts.array import create_record_from_array
@@ -27,9 +28,9 @@ from lfgmm.io.record import MAX_COLOUR_CHANNEL_COUNT, LightFieldRecord
 _SHAPE_KEY = "light_field"  # in the JSON description of our own stacks
 
 
-def _open_file(source: Path | BinaryIO) -> tifffile.TiffFile:
+def _open_file(source: Path | BinaryIO, **options: Any) -> tifffile.TiffFile:
     with translate_decoder_errors():
-        file = tifffile.TiffFile(source)
+        file = tifffile.TiffFile(source, **options)
     file.filehandle.set_lock(True)  # tiles are read from several threads
     return file
 
@@ -46,6 +47,7 @@ def read(path: Path, options: LoadOptions, stack: ExitStack) -> LightFieldRecord
     if not _is_supported(file):
         return composite.read(path, options, stack)
     pages = TiffPages(file)
+    register_inputs(*list_ome_files(file))
     if options.axes is not None and len(file.series) == 1:  # names the axes as tifffile has them
         check_allocation_size(file.series[0].shape, "the array")
         with translate_decoder_errors():
@@ -138,6 +140,9 @@ def _has_channel_pages(pages: TiffPages, options: LoadOptions) -> bool:
 def decode_frames(data: bytes) -> list[DecodedImage]:
     """Decode each page as a frame, or up to four channel pages as one image."""
     with _open_file(io.BytesIO(data)) as file:
+        is_part = len(list_ome_files(file)) > 1  # its metadata describes other files too
+    options = {"is_ome": False, "is_mmstack": False} if is_part else {}
+    with _open_file(io.BytesIO(data), **options) as file:
         if not _is_supported(file):
             return pillow.decode_frames(data)
         pages = TiffPages(file)
@@ -145,6 +150,37 @@ def decode_frames(data: bytes) -> list[DecodedImage]:
         if pages.page_axes == "C" and pages.sample_count == 1:
             samples = np.moveaxis(samples, 0, -1)[None]
         return [pages.create_image(frame) for frame in samples]
+
+
+def describe_frames(path: Path) -> tuple[int, float | None, set[Path]]:
+    """Return the count and the interval of a time series' frames, and the files that hold them."""
+    with _open_file(path) as file:
+        pages = TiffPages(file)
+        axis = _find_time_axis(pages)
+        count = 1 if axis is None else pages.page_shape[axis]
+        return count, get_frame_interval(file.series[0]), list_ome_files(file)
+
+
+def read_frames(path: Path, positions: Iterable[int]) -> Iterator[DecodedImage]:
+    """Yield frames of a time series. Opening it takes time in proportion to its length."""
+    with _open_file(path) as file:
+        pages = TiffPages(file)
+        for position in positions:
+            samples = pages[(slice(None),) * (_find_time_axis(pages) or 0) + (position,)]
+            samples = np.dstack(samples.reshape(-1, *pages.image_shape))
+            yield pages.create_image(samples)
+
+
+def _find_time_axis(pages: TiffPages) -> int | None:
+    """Return the one axis that is not channels. Programs label plain stacks as Z or as C."""
+    max_lengths = [MAX_COLOUR_CHANNEL_COUNT if letter == "C" else 1 for letter in pages.page_axes]
+    axes = np.flatnonzero(np.greater(pages.page_shape, max_lengths)).tolist()
+    if len(axes) > 1 or "R" in pages.page_axes:
+        raise ValueError(
+            f"its pages have the axes {pages.page_axes} of lengths {pages.page_shape}, which are "
+            "not one time series; save each depth and position as its own file"
+        )
+    return axes[0] if axes else None
 
 
 def read_array(path: Path) -> Array | None:

@@ -1,6 +1,9 @@
 """The pages of a TIFF file as one lazy array of greyscale or RGB samples."""
 
+import html
 import math
+import re
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,6 +22,15 @@ from lfgmm.io.images import (
 
 _ORIENTATION_TAG = 274
 _MAX_THUMBNAIL_SCALE = 0.5
+_OME_PLANE_COUNT = re.compile(r"""\b(?:Size[ZCT]|PlaneCount|NumPlanes)\s*=\s*["'](\d+)""")
+_MIN_BYTES_PER_PLANE = 16  # a page header has over 100, and is counted at most four times
+_SECONDS_PER_UNIT = {
+    "microsecond": 1e-6,
+    "millisecond": 1e-3,
+    "second": 1,
+    "minute": 60,
+    "hour": 3600,
+}
 
 
 class TiffPages:
@@ -28,8 +40,7 @@ class TiffPages:
     """
 
     def __init__(self, file: tifffile.TiffFile) -> None:
-        _check_page_chain(file)
-        self._series: list[Any] = _select_series(file)
+        self._series: list[Any] = select_series(file)
         series = self._series[0]
         page = series.keyframe
         self._page: Any = page
@@ -98,6 +109,8 @@ class TiffPages:
         page = self._page
         with translate_decoder_errors(), series.parent.filehandle.lock:
             if series.dataoffset is None:
+                if series[index] is None:
+                    raise ValueError(f"plane {index} that its metadata states is missing")
                 samples = series[index].asarray()
             else:  # ImageJ gives a large stack only one page header
                 file = series.parent
@@ -148,8 +161,33 @@ def _check_page_chain(file: tifffile.TiffFile) -> None:
         raise create_damage_error(f"page {len(file.pages) + 1} is missing")
 
 
-def _select_series(file: tifffile.TiffFile) -> list[tifffile.TiffPageSeries]:
+def list_ome_files(file: tifffile.TiffFile) -> set[Path]:
+    """Return the files that the OME metadata names as parts of its images."""
+    names = set(re.findall(r'FileName="([^"]+)"', file.ome_metadata or ""))
+    return {Path(file.filehandle.dirname, html.unescape(name)) for name in names}
+
+
+def _check_ome_plane_count(file: tifffile.TiffFile) -> None:
+    """Raise if the files cannot hold the stated planes, for each of which tifffile allocates."""
+    tags = re.findall(r"<(?:\w+:)?(?:Pixels|TiffData)\s[^<>]*", file.ome_metadata or "")
+    plane_count = sum(math.prod(map(int, _OME_PLANE_COUNT.findall(tag))) for tag in tags)
+    byte_count = sum(path.stat().st_size for path in list_ome_files(file) if path.is_file())
+    if plane_count * _MIN_BYTES_PER_PLANE > file.filehandle.size + byte_count:
+        raise create_damage_error("most planes that its OME metadata states are missing")
+
+
+def get_frame_interval(series: tifffile.TiffPageSeries) -> float | None:
+    """Return the mean seconds between the time points of an OME or ImageJ series, if stated."""
+    with translate_decoder_errors():
+        scale = _SECONDS_PER_UNIT.get(series.coord_units.get("T", ""))
+        times = series.coords.get("T", ())
+    return scale * float(np.diff(times).mean()) if scale and len(set(times)) > 1 else None
+
+
+def select_series(file: tifffile.TiffFile) -> list[tifffile.TiffPageSeries]:
     """Return all series but thumbnails. Pages that were appended singly are separate series."""
+    _check_page_chain(file)
+    _check_ome_plane_count(file)
     with translate_decoder_errors():
         all_series = file.series
         largest = max(all_series, key=lambda series: series.keyframe.size)

@@ -17,8 +17,8 @@ from .api.save import save
 from .api.stereo import from_stereo, stereo_disparity
 from .api.super_resolve import super_resolve
 from .core.point_cloud import Camera, PointCloud
-from .io.layouts.lattice import Lattice
-from .io.layouts.lenslet_decoding import calibrate_lenslets
+from .lenslets.decoding import calibrate_lenslets
+from .lenslets.lattice import Lattice
 from .noise import Noise
 from .visualization.animate import animate
 from .visualization.viewer import show

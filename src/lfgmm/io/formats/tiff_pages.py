@@ -3,6 +3,7 @@
 import html
 import math
 import re
+from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -109,9 +110,12 @@ class TiffPages:
         page = self._page
         with translate_decoder_errors(), series.parent.filehandle.lock:
             if series.dataoffset is None:
-                if series[index] is None:
+                if (stored_page := series[index]) is None:
                     raise ValueError(f"plane {index} that its metadata states is missing")
-                samples = series[index].asarray()
+                handle = stored_page.parent.filehandle  # the other files of a set are closed
+                with closing(handle) if handle.closed else nullcontext():
+                    handle.open()
+                    samples = stored_page.asarray()
             else:  # ImageJ gives a large stack only one page header
                 file = series.parent
                 file.filehandle.seek(series.dataoffset + index * page.nbytes)

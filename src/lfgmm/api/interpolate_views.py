@@ -8,8 +8,8 @@ from lfgmm.execution.executor import TileExecutor
 from lfgmm.methods import get_method
 from lfgmm.noise import Noise
 from lfgmm.priors.disparity import DisparityPrior
-from lfgmm.rendering.view_interpolation import compute_grid_positions
 from lfgmm.rendering.view_synthesis import ViewSynthesisProblem
+from lfgmm.synthesis.grids import compute_grid_positions
 
 
 def interpolate_views(

@@ -13,8 +13,8 @@ from lfgmm.noise import Noise
 from lfgmm.priors.disparity import DisparityPrior
 from lfgmm.rendering.focus import check_focus
 from lfgmm.rendering.stereo_pairs import estimate_pair_disparity
-from lfgmm.rendering.view_interpolation import compute_grid_positions
 from lfgmm.rendering.view_synthesis import ViewSynthesisProblem
+from lfgmm.synthesis.grids import compute_grid_positions
 
 
 def stereo_disparity(

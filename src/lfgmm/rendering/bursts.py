@@ -18,7 +18,6 @@ from lfgmm.rendering.depth_maps import resize_nearest
 from lfgmm.rendering.focus import Focus, interpolate_disparity, locate_subject
 from lfgmm.rendering.parallax import DEFAULT_PARALLAX_FRACTION, upsample_edge_aware
 from lfgmm.rendering.reduction import rescale_focus
-from lfgmm.rendering.synthesis import ViewRenderer
 from lfgmm.stereo.burst_cameras import RANGE_QUANTILES, BurstCameras
 from lfgmm.stereo.burst_selection import register_frames, select_frames
 from lfgmm.stereo.burst_tracking import convert_to_grey, reduce_frame
@@ -26,6 +25,7 @@ from lfgmm.stereo.calibration import Calibration
 from lfgmm.stereo.estimation import estimate_disparity
 from lfgmm.stereo.matching import DisparityEstimate
 from lfgmm.stereo.projection import project_disparity
+from lfgmm.synthesis.renderer import ViewRenderer
 
 # These values were set on rendered bursts, and checked on three real ones.
 TRACKING_PIXEL_COUNT = 1280 * 720

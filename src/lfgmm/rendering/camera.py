@@ -13,10 +13,10 @@ from lfgmm.rendering.defocus import sum_views
 from lfgmm.rendering.equalization import equalize_in_place, match_moments
 from lfgmm.rendering.gamma import decode_gamma, encode_gamma
 from lfgmm.rendering.shift_and_add import shift_and_add
-from lfgmm.rendering.synthesis import ViewRenderer
-from lfgmm.rendering.view_interpolation import match_sources
 from lfgmm.stereo.calibration import calibrate_views
 from lfgmm.stereo.view_selection import select_matching_views, select_nearest_views
+from lfgmm.synthesis.grids import match_sources
+from lfgmm.synthesis.renderer import ViewRenderer
 
 # Up to this parallax between neighbouring views, in pixels, blending them shows no copies. It needs
 # no disparity, so it is also right for reflections and for transparent specimens.

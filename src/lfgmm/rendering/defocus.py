@@ -16,11 +16,11 @@ from lfgmm.core.types import Array
 from lfgmm.imaging.colour import to_grey
 from lfgmm.rendering.aperture import Aperture
 from lfgmm.rendering.gamma import decode_gamma
-from lfgmm.rendering.synthesis import ViewRenderer
 from lfgmm.stereo.calibration import Calibration
 from lfgmm.stereo.matching import estimate_detail_level, warp_backward
 from lfgmm.stereo.projection import compute_occlusion_mask
 from lfgmm.stereo.view_selection import select_nearest_views
+from lfgmm.synthesis.renderer import ViewRenderer
 
 FUSED_VIEW_COUNT = 25
 OUTLIER_SCALE = 6  # difference from the reference view, in detail levels, that halves a weight

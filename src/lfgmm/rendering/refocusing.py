@@ -15,7 +15,7 @@ from lfgmm.rendering.camera import create_renderer
 from lfgmm.rendering.defocus import render_defocus
 from lfgmm.rendering.gamma import decode_gamma, encode_gamma
 from lfgmm.rendering.shift_and_add import KERNEL_RADIUS, shift_and_add
-from lfgmm.rendering.synthesis import ViewRenderer
+from lfgmm.synthesis.renderer import ViewRenderer
 
 DENSE_GRID_SIZE = 8  # views along one axis, from which the copies in a blur are too faint to see
 SOURCE_COUNT = 5

@@ -16,12 +16,12 @@ from lfgmm.operators import SelectViews
 from lfgmm.priors.disparity import DisparityPrior
 from lfgmm.rendering.focus import Focus, interpolate_disparity
 from lfgmm.rendering.stereo_pairs import PAIR_OFFSETS, align_pair, calibrate_pair, rectify_in_place
-from lfgmm.rendering.synthesis import ViewRenderer
-from lfgmm.rendering.view_interpolation import match_sources, render_views
 from lfgmm.restoration.denoising import denoise_sources
 from lfgmm.restoration.subspace_tiling import SubspaceSolver
 from lfgmm.stereo.matching import DisparityEstimate
 from lfgmm.stereo.rectification import Rectification
+from lfgmm.synthesis.grids import match_sources, render_views
+from lfgmm.synthesis.renderer import ViewRenderer
 
 
 @dataclass(frozen=True)

@@ -19,11 +19,11 @@ from lfgmm.imaging.filling import fill_smoothly
 from lfgmm.networks.refiner import Refiner
 from lfgmm.noise.estimation import check_optional_sigma
 from lfgmm.operators import Mask, SelectViews
-from lfgmm.rendering.view_interpolation import render_views
 from lfgmm.restoration import hole_filling
 from lfgmm.restoration.message_passing import solve_masked_stack
 from lfgmm.restoration.problem import InverseProblem
 from lfgmm.restoration.subspace_tiling import SubspaceSolver
+from lfgmm.synthesis.grids import render_views
 
 TILE_COPY_COUNT = 12  # arrays of a tile's size that a job holds at once
 MIN_HOLE_HALO = 12  # pixels: covers the influence of known pixels on a large hole

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lfgmm.imaging.interpolation import sample_image
-from lfgmm.rendering import blending
+from lfgmm.synthesis import blending
 
 
 def blend_naively(images, candidates, min_discontinuity):

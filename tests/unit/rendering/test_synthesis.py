@@ -6,7 +6,8 @@ from scipy import ndimage
 from support import VIEW_ORDERS, add_noise, compute_psnr, render_plane, render_scene, render_views
 
 import lfgmm
-from lfgmm.rendering import blending, synthesis
+from lfgmm.synthesis import blending
+from lfgmm.synthesis import renderer as synthesis
 
 SCENE = render_scene(size=(64, 64))
 TRUTH = SCENE.views

@@ -9,10 +9,10 @@ import numpy as np
 
 from lfgmm.core.types import Array, Shape
 from lfgmm.imaging.interpolation import sample_image
-from lfgmm.rendering.blending import TAP_COUNT, Candidates, blend_candidates, to_padded_planes
 from lfgmm.stereo.calibration import Calibration
 from lfgmm.stereo.projection import dilate_foreground, project_disparity
 from lfgmm.stereo.view_selection import select_nearest_views
+from lfgmm.synthesis.blending import TAP_COUNT, Candidates, blend_candidates, to_padded_planes
 
 SOURCE_COUNT = 4  # of a new view
 # In pixels of parallax between the sources; tuned on the eight benchmark scenes.

@@ -10,10 +10,10 @@ from lfgmm.core.lightfield import check_parallax
 from lfgmm.core.types import Array, Shape
 from lfgmm.core.validation import check_allocation_size, check_grid
 from lfgmm.execution.executor import TileExecutor
-from lfgmm.rendering.synthesis import SOURCE_COUNT, ViewRenderer
 from lfgmm.stereo.calibration import Calibration, calibrate_views
 from lfgmm.stereo.estimation import estimate_source_disparities
 from lfgmm.stereo.view_selection import select_nearest_views
+from lfgmm.synthesis.renderer import SOURCE_COUNT, ViewRenderer
 
 
 def compute_grid_positions(shape: Shape, grid: int | tuple[int, int]) -> Array:

@@ -1,0 +1,1 @@
+"""New views from a list of source views at any positions; restoration and rendering use it."""

@@ -3,7 +3,7 @@
 python benchmarks/train.py upscaler upscaler.h5 --photographs DIRECTORY --device cuda
 python benchmarks/train.py refiner refiner.h5 --photographs DIRECTORY --device cuda
 python benchmarks/train.py depth depth.h5 --nyu DIRECTORY
-python benchmarks/train.py decoder depth_decoder.h5 --nyu DIRECTORY
+python benchmarks/train.py decoder depth_decoder.h5 --nyu DIRECTORY --photographs DIRECTORY
 
 An interrupted run of the first two resumes from the checkpoint beside its target.
 """
@@ -19,7 +19,8 @@ import torch
 from PIL import Image
 
 import lfgmm
-from lfgmm.training.depth_decoder_training import train_depth_decoder
+from lfgmm.io.photos import as_photo
+from lfgmm.training.depth_decoder_training import DecoderRecipe, train_depth_decoder
 from lfgmm.training.recipes import create_job
 from lfgmm.training.refiner_training import fit_refiner
 from lfgmm.training.upscaler_training import fit_upscaler
@@ -39,6 +40,27 @@ RECIPES = {
     "refiner": Recipe(fit_refiner, 14_000, 0.008, 800, 8),
     "upscaler": Recipe(fit_upscaler, 20_000, 0.008, 3000, 12),
 }
+# The photographs whose subject the decoder's scenes contain. The list is model-labelled.
+SUBJECT_NAMES = (
+    "clic_0369d229ba4c",
+    "clic_097cb426910b",
+    "clic_11f2b039b293",
+    "clic_28d24b9c83de",
+    "clic_2c1f84548ef9",
+    "clic_50d13125b665",
+    "clic_604308447488",
+    "clic_9466a908d088",
+    "clic_b51d5fb53724",
+    "clic_d1a9be98d193",
+    "clic_d79d465ac77c",
+    "clic_f67f11de4ca9",
+    "gb82_flowers-loss",
+    "gb82_girl-lossles",
+    "gb82_guitar-lossl",
+    "kodak_17",
+    "kodak_18",
+    "kodak_23",
+)
 
 
 @click.command(help=__doc__)
@@ -64,7 +86,10 @@ def main(
             lfgmm.dnb.train_depth_network(frames, progress=True).save(target)
         else:
             scaled = [(image / np.float32(255), depth.astype("f4")) for image, depth in frames]
-            train_depth_decoder(scaled).save(target)
+            if photographs is None:
+                raise click.UsageError("the decoder needs --photographs")
+            subjects = [as_photo(photographs / f"{name}.jpg") for name in SUBJECT_NAMES]
+            train_depth_decoder(scaled, subjects, DecoderRecipe(), device).save(target)
     else:
         recipe = RECIPES[network]
         checkpoint = target.with_stem(f"{target.stem}_checkpoint")

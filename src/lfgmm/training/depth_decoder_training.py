@@ -14,7 +14,6 @@ from lfgmm.networks.architectures.depth_decoder import DepthDecoderModule
 from lfgmm.networks.foundation_depth import (
     BACKBONE_NAME,
     DECODER_SCALE,
-    TOKEN_COUNT,
     DepthDecoder,
     compute_token_grid,
     extract_features,
@@ -22,19 +21,28 @@ from lfgmm.networks.foundation_depth import (
 )
 from lfgmm.rendering.depth_maps import resize_nearest
 from lfgmm.training.depth_scenes import render_depth_scene
+from lfgmm.training.depth_subjects import cut_out_subject
 from lfgmm.training.loop import TrainingOptions, train_module
 
 type Frame = tuple[Array, Array]  # an RGB image in [0, 1], and its positive depth
 
-# The counts are what a quarter of a CPU hour allows. None of these values was tuned.
-CROP_COUNT = 400
-SCENE_COUNT = 300
-SQUARE_TOKEN_GRID = (20, 20)  # of crops and rendered scenes
-BATCH_SIZE = 4
+# None of these values was tuned.
+SUBJECT_TOKEN_COUNT = 300  # for the subjects' masks
+SUBJECT_SCENE_FRACTION = 0.6
 CHANNEL_DROPOUT = 0.2
 GRADIENT_DISTANCES = (1, 3, 9)  # output pixels
 GRADIENT_WEIGHT = 0.5
-DEFAULT_OPTIONS = TrainingOptions(step_count=1500, learning_rate=0.01)
+
+
+class DecoderRecipe(NamedTuple):
+    """The amount of data and of training. The defaults take ten minutes on one core."""
+
+    token_count: int = 300
+    crop_count: int = 150
+    scene_count: int = 500
+    batch_size: int = 4
+    step_count: int = 1500
+    learning_rate: float = 0.01
 
 
 class Example(NamedTuple):
@@ -46,23 +54,43 @@ class Example(NamedTuple):
 
 
 def train_depth_decoder(
-    frames: Sequence[Frame], options: TrainingOptions = DEFAULT_OPTIONS
+    frames: Sequence[Frame],
+    photographs: Sequence[Array],
+    recipe: DecoderRecipe,
+    device: str = "cpu",
 ) -> DepthDecoder:
-    """Train on `frames` of one size, on crops of them, and on rendered scenes."""
-    backbone = load_backbone(BACKBONE_NAME)
-    groups = []
-    for label, group, token_grid in (
-        ("frames", frames, compute_token_grid(frames[0][0].shape, TOKEN_COUNT)),
-        ("crops", _generate_crops(frames), SQUARE_TOKEN_GRID),
-        ("scenes", _generate_scenes(frames), SQUARE_TOKEN_GRID),
-    ):
-        groups.append(
-            [
-                create_example(extract_features(backbone, image, token_grid), image, depth)
-                for image, depth in create_progress_bar(None, label, options.progress, group)
-            ]
-        )
-    return fit_decoder(groups, options)
+    """Train on `frames` of one size, on crops of them, and on rendered scenes.
+
+    Each of the RGB `photographs` has one subject, which is cut out for those scenes.
+    """
+    return fit_decoder(create_example_groups(frames, photographs, recipe, device), recipe, device)
+
+
+def create_example_groups(
+    frames: Sequence[Frame], photographs: Sequence[Array], recipe: DecoderRecipe, device: str
+) -> list[list[Example]]:
+    """Run the backbone once on each frame, crop and scene."""
+    backbone = load_backbone(BACKBONE_NAME, device)
+
+    def compute_features(image: Array, token_count: int) -> Array:
+        return extract_features(backbone, image, compute_token_grid(image.shape, token_count))
+
+    subjects = [
+        cut_out_subject(image, compute_features(image, SUBJECT_TOKEN_COUNT))
+        for image in photographs
+    ]
+    groups = {
+        "frames": frames,
+        "crops": _generate_crops(frames, recipe.crop_count),
+        "scenes": _generate_scenes(frames, subjects, recipe.scene_count),
+    }
+    return [
+        [
+            create_example(compute_features(image, recipe.token_count), image, depth)
+            for image, depth in create_progress_bar(None, label, None, group)
+        ]
+        for label, group in groups.items()
+    ]
 
 
 def create_example(features: Array, image: Array, depth: Array) -> Example:
@@ -73,23 +101,26 @@ def create_example(features: Array, image: Array, depth: Array) -> Example:
     )
 
 
-def fit_decoder(groups: Sequence[Sequence[Example]], options: TrainingOptions) -> DepthDecoder:
+def fit_decoder(
+    groups: Sequence[Sequence[Example]], recipe: DecoderRecipe, device: str = "cpu"
+) -> DepthDecoder:
     """Fit a new decoder. Each batch comes from one of `groups`, whose examples have one size."""
     with torch.random.fork_rng():
         torch.manual_seed(0)
         module = DepthDecoderModule()
-    tokens = _stack_examples(groups[0][::20])[0].flatten(0, 2)
+    tokens = torch.cat([_stack_examples(group[::20], "cpu")[0].flatten(0, 2) for group in groups])
     module.feature_mean.copy_(tokens.mean(0))
     module.feature_std.copy_(tokens.std(0))
+    module.to(device)
     sizes = np.array([len(group) for group in groups])
 
     def draw_batch(step: int) -> tuple[Tensor, ...]:
         rng = np.random.default_rng([0, step])
         group = groups[rng.choice(len(groups), p=sizes / sizes.sum())]
-        indices = rng.integers(len(group), size=BATCH_SIZE)
-        features, images, log_depths = _stack_examples([group[index] for index in indices])
-        keep_mask = rng.random((BATCH_SIZE, 1, 1, features.shape[3])) >= CHANNEL_DROPOUT
-        gains = torch.tensor(keep_mask / (1 - CHANNEL_DROPOUT), dtype=torch.float32)
+        indices = rng.integers(len(group), size=recipe.batch_size)
+        features, images, log_depths = _stack_examples([group[index] for index in indices], device)
+        keep_mask = rng.random((recipe.batch_size, 1, 1, features.shape[3])) >= CHANNEL_DROPOUT
+        gains = torch.tensor(keep_mask / (1 - CHANNEL_DROPOUT), dtype=torch.float32, device=device)
         return features.mul_(gains).add_((1 - gains) * module.feature_mean), images, log_depths
 
     def compute_loss(features: Tensor, images: Tensor, log_depths: Tensor) -> Tensor:
@@ -102,18 +133,21 @@ def fit_decoder(groups: Sequence[Sequence[Example]], options: TrainingOptions) -
                 loss = loss + GRADIENT_WEIGHT * differences.abs().mean()
         return loss
 
+    options = TrainingOptions(recipe.step_count, recipe.learning_rate)
     arrays = train_module(module, draw_batch, compute_loss, [], options)
     return DepthDecoder({name: array.astype(np.float16) for name, array in arrays.items()})
 
 
-def _stack_examples(examples: Sequence[Example]) -> list[Tensor]:
-    return [torch.from_numpy(np.stack(arrays)).float() for arrays in zip(*examples, strict=True)]
+def _stack_examples(examples: Sequence[Example], device: str) -> list[Tensor]:
+    batches = map(np.stack, zip(*examples, strict=True))
+    return [torch.from_numpy(batch).to(device).float() for batch in batches]
 
 
-def _generate_crops(frames: Sequence[Frame]) -> Iterator[Frame]:
+def _generate_crops(frames: Sequence[Frame], count: int) -> Iterator[Frame]:
     """Yield mirrored square crops at a random zoom, with random tone curves."""
-    for index, (image, depth) in enumerate(frames[:CROP_COUNT]):
+    for index in range(count):
         rng = np.random.default_rng([0, index])
+        image, depth = frames[rng.integers(len(frames))]
         size = int(min(depth.shape) * rng.uniform(0.45, 1))
         top, left = (rng.integers(length - size + 1) for length in depth.shape)
         box = np.s_[top : top + size, left : left + size]
@@ -124,11 +158,21 @@ def _generate_crops(frames: Sequence[Frame]) -> Iterator[Frame]:
         yield crop.clip(0, 1), depth[box][:, ::-1]
 
 
-def _generate_scenes(frames: Sequence[Frame]) -> Iterator[Frame]:
-    """Yield rendered scenes. Every third has the centre of a frame as its background."""
-    for index in range(SCENE_COUNT):
-        image, depth = frames[index % len(frames)]
+def _generate_scenes(
+    frames: Sequence[Frame], subjects: Sequence[Array], count: int
+) -> Iterator[Frame]:
+    """Yield rendered scenes, many with the mirrored centre of a frame as their background.
+
+    Some are rotated, so that a position in the image does not predict the depth there.
+    """
+    for index in range(count):
+        rng = np.random.default_rng([1, index])
+        image, depth = (values[:, ::-1] for values in frames[rng.integers(len(frames))])
         size = round(0.84 * min(depth.shape))  # without the white border of NYU's frames
         box = tuple(slice((length - size) // 2, (length + size) // 2) for length in depth.shape)
-        background = None if index % 3 else (image[box], depth[box])
-        yield render_depth_scene(np.random.default_rng([1, index]), background)
+        has_subjects = rng.random() < SUBJECT_SCENE_FRACTION
+        is_captured = rng.random() < (0.7 if has_subjects else 0.3)
+        background = (image[box], depth[box]) if is_captured else None
+        image, depth = render_depth_scene(rng, background, subjects if has_subjects else ())
+        turn_count = rng.choice(4, p=[0.85, 0.05, 0.05, 0.05])
+        yield np.rot90(image, turn_count), np.rot90(depth, turn_count)

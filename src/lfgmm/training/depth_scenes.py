@@ -1,8 +1,10 @@
 """Rendered images with exact depth, of subjects that indoor depth data sets lack.
 
-These are shaded objects close to the camera, in front of a wall, a sky or a captured image. Each
-object is a height field under weak perspective. All ranges of random values were set by inspection.
+These are shaded objects, or subjects cut out of photographs, in front of a wall, a sky or a
+captured image. Each is a height field under weak perspective. Random ranges were set by inspection.
 """
+
+from collections.abc import Sequence
 
 import numpy as np
 from scipy import ndimage
@@ -22,19 +24,91 @@ _Y, _X = np.indices((SIZE, SIZE), np.float32) / SIZE
 
 
 def render_depth_scene(
-    rng: np.random.Generator, background: tuple[Array, Array] | None = None
+    rng: np.random.Generator,
+    background: tuple[Array, Array] | None = None,
+    subjects: Sequence[Array] = (),
 ) -> tuple[Array, Array]:
     """Return an image (SIZE, SIZE, 3) and its depth (SIZE, SIZE).
 
-    `background` is a square (image, depth) to put the objects in front of.
+    `background` is a square (image, depth) to put the objects in front of. They are some of the
+    RGBA images `subjects`, or without those, shaded shapes.
     """
     if background is None:
         image, depth = _render_background(rng)
     else:
         image = resize_image(background[0], (SIZE, SIZE))
         depth = resize_image(background[1], (SIZE, SIZE)).clip(background[1].min())
-    if rng.random() < 0.3:  # shallow depth of field
-        image = ndimage.gaussian_filter(image, rng.uniform(0.5, 3), axes=(0, 1))
+    is_defocused = rng.random() < 0.3
+    if is_defocused:
+        image = ndimage.gaussian_filter(image, rng.uniform(0.5, 4), axes=(0, 1))
+    if subjects:
+        image, depth = _add_subjects(image, depth, subjects, is_defocused, rng)
+    else:
+        image, depth = _add_shapes(image, depth, rng)
+    image = image + rng.normal(0, rng.uniform(0, 0.015), image.shape)
+    return image.clip(0, 1).astype(np.float32), depth.astype(np.float32)
+
+
+def _add_subjects(
+    image: Array,
+    depth: Array,
+    subjects: Sequence[Array],
+    is_isolated: bool,
+    rng: np.random.Generator,
+) -> tuple[Array, Array]:
+    """Composite up to three subjects, each at one distance that is inverse to its size.
+
+    Unless `is_isolated`, the background may occlude their lower parts.
+    """
+    count = int(rng.choice([1, 1, 2, 2, 3]))
+    sizes = np.sort(np.exp(rng.uniform(-1.4, 0.5 - 0.35 * count) + rng.normal(0, 0.15, count)))
+    centres = (rng.permutation(count) + rng.uniform(0.2, 0.8, count)) / count
+    layers = [
+        _place_subject(subjects[rng.integers(len(subjects))], size, centre, rng)
+        for size, centre in zip(sizes, centres, strict=True)
+    ]
+    visible_fraction = 1 if is_isolated else rng.uniform(0.5, 1)
+    max_distances = []
+    for layer in layers:
+        depths = depth[layer[..., 3] > 0.5]  # from top to bottom
+        depths = np.append(depths[: int(visible_fraction * len(depths))], depth.max())
+        max_distances.append(np.quantile(depths, 0.01))
+    distances = (sizes * max_distances).min() * rng.uniform(0.45, 0.95) / sizes
+    for layer, distance in zip(layers, distances, strict=True):
+        mask = layer[..., 3] > 0.5
+        radii = ndimage.distance_transform_edt(mask) / SIZE
+        subject_depth = distance * np.exp(-0.5 * np.sqrt(radii * (2 * radii.max() - radii)))
+        is_visible = subject_depth < depth
+        image = image + is_visible[..., None] * (layer[..., :3] - layer[..., 3:] * image)
+        depth = np.where(mask & is_visible, subject_depth, depth)
+    return image, depth
+
+
+def _place_subject(subject: Array, size: float, centre_x: float, rng: np.random.Generator) -> Array:
+    """Return a premultiplied RGBA layer with `subject`; `size` and `centre_x` are in widths.
+
+    A subject that its photograph cut off is continued downwards, in another colour, as clothing.
+    """
+    subject = subject[:, :: rng.choice([1, -1])]
+    scale = SIZE * size / max(subject.shape[:2])
+    height, width = (max(round(n * scale), 8) for n in subject.shape[:2])
+    colours = subject[..., :3] ** rng.uniform(0.6, 1.3) * rng.uniform(0.8, 1.15, 3)
+    alpha = subject[..., 3:]
+    layer = resize_image(np.dstack([colours * alpha, alpha]), (height, width)).clip(0, 1)
+    if alpha[-1].mean() > 0.3:
+        indices = np.pad(np.arange(height // 4) + height - height // 4, (0, SIZE), "reflect")
+        rows = layer[indices[height // 4 - 1 :].repeat(3)[:SIZE]]
+        start = rng.integers(SIZE // 2)
+        albedo = _create_albedo(rng)[start:, : min(width, SIZE)]
+        rows[start:, : albedo.shape[1], :3] = albedo * rows[start:, : albedo.shape[1], 3:]
+        layer = np.vstack([layer, rows])
+    top = round(SIZE * 0.6 * rng.random() ** 2)
+    left = round(SIZE * centre_x - width / 2)
+    padded = np.pad(layer, [(top, SIZE), (SIZE, SIZE), (0, 0)])
+    return padded[:SIZE, SIZE - left : 2 * SIZE - left]
+
+
+def _add_shapes(image: Array, depth: Array, rng: np.random.Generator) -> tuple[Array, Array]:
     light = np.append(rng.normal((-0.6, 0), (0.4, 0.7)), 1)
     object_count = int(rng.choice([1, 1, 2, 3, 5, 9]))
     for base_y in np.sort(rng.uniform(0.8 - 0.05 * object_count, 1.2, object_count)):
@@ -52,8 +126,7 @@ def render_depth_scene(
         image = image * (1 - rng.uniform(0, 0.5) * shadow[..., None])
         image += opacity * (_create_albedo(rng) * _shade_surface(height, light, rng) - image)
         depth = np.where(mask, object_depth, depth)
-    image = image + rng.normal(0, rng.uniform(0, 0.015), image.shape)
-    return image.clip(0, 1).astype(np.float32), depth.astype(np.float32)
+    return image, depth
 
 
 def _render_background(rng: np.random.Generator) -> tuple[Array, Array]:

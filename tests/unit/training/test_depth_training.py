@@ -33,14 +33,13 @@ def test_fine_tuning_fits_the_depth_and_the_temperature():
 
 
 def test_decoder_learns_depth_from_features():
-    from lfgmm.training.depth_decoder_training import create_example, fit_decoder
-    from lfgmm.training.loop import TrainingOptions
+    from lfgmm.training.depth_decoder_training import DecoderRecipe, create_example, fit_decoder
 
     rng = np.random.default_rng(0)
     image, depth = render_depth_scene(rng)
     token_depth = np.log(depth[28::56, 28::56, None])
     features = token_depth * rng.standard_normal(1920) + rng.normal(0, 0.1, (5, 5, 1920))
     example = create_example(features, image, depth)
-    decoder = fit_decoder([[example]], TrainingOptions(10, 0.02))
+    decoder = fit_decoder([[example]], DecoderRecipe(step_count=10, learning_rate=0.02))
     estimate = decoder.run_graph(example.features[None].astype(np.float32), example.image[None])
     assert compute_correlation(estimate, example.log_depth) > 0.8

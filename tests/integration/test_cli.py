@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -6,11 +7,13 @@ import h5py
 import numpy as np
 import pytest
 from PIL import Image
-from support import add_noise, compute_psnr, convert_to_uint8, render_scene
+from support import add_noise, convert_to_uint8, render_scene
 
 import lfgmm
 from lfgmm.api.save import write_light_field
 from lfgmm.cli import main
+from lfgmm.cli.workers import limit_threads
+from lfgmm.execution.resources import get_default_worker_count
 from lfgmm.io.record import LightFieldRecord
 
 TRUTH, DISPARITY = render_scene((3, 3), (40, 48))
@@ -47,12 +50,9 @@ def test_denoising_keeps_names_order_and_bit_depth(run_cli):
     np.testing.assert_array_equal(lfgmm.load("out"), lfgmm.load("in"))
 
 
-def test_file_can_replace_itself_and_an_image_keeps_its_layout(run_cli):
-    run_cli("convert", "in", "a.h5")
-    run_cli("denoise", "a.h5", "a.h5", "--overwrite")
-    assert compute_psnr(lfgmm.load("a.h5"), TRUTH) > 31
+def test_an_image_keeps_its_layout(run_cli):
     run_cli("convert", "in", "a.png", "--as", "lenslet", "--bit-depth", "16")
-    run_cli("denoise", "a.png", "b.png")
+    run_cli("denoise", "a.png", "b.png", "--sigma", "0")
     assert (lfgmm.info("b.png").clue[:7], lfgmm.info("b.png").bit_depth) == ("lenslet", 16)
 
 
@@ -60,11 +60,44 @@ def test_batch_skips_completed_outputs_and_lists_failures(run_cli):
     Path("bad.h5").write_text("not HDF5")
     output = run_cli("convert", "bad.h5", "in", "truth.h5", "all", expect_failure=True)
     assert "1 of 3 inputs failed:\n  bad.h5: " in output
-    assert sorted(path.name for path in Path("all").iterdir()) == ["in", "truth.h5"]
+    assert sorted(path.name for path in Path("all").glob("[!.]*")) == ["in", "truth.h5"]
     assert run_cli("convert", "in", "truth.h5", "all").count("Skipped") == 2
     assert "both" in run_cli(
         "convert", "in", "all/in", "more", "--format", "npy", expect_failure=True
     )
+
+
+@pytest.mark.parametrize("change", ["view", "option", "option's file", "output"])
+def test_batch_does_not_pass_off_an_old_output_as_a_new_result(run_cli, change):
+    lfgmm.save("dark.png", NOISY[0, 0] // 8)
+    arguments = ["convert", "in", "all", "--format=npy"]
+    if change == "option's file":
+        arguments += ["--frame=0", "--pitch=2", "--origin=0.5,0.5", "--dark=dark.png"]
+    run_cli(*arguments)
+    assert "Skipped" in run_cli(*arguments, "--workers=1")
+    if change == "option":
+        arguments.append("--views=1")
+    else:
+        name = {"view": "in/Cam9.PNG", "option's file": "dark.png", "output": "all/in.npy"}[change]
+        lfgmm.save(name, NOISY[0, 0] // 4, overwrite=True)
+    content = Path("all/in.npy").read_bytes()
+    assert "not the result of this input" in run_cli(*arguments, expect_failure=True)
+    assert Path("all/in.npy").read_bytes() == content
+    assert "Wrote" in run_cli(*arguments, "--overwrite")
+    assert "Skipped" in run_cli(*arguments)
+
+
+def test_workers_limits_the_pools_of_every_command(run_cli, monkeypatch):
+    for command in main.commands.values():
+        (option,) = (parameter for parameter in command.params if parameter.name == "workers")
+        assert option.callback is limit_threads
+    counts = []
+    monkeypatch.setattr(
+        lfgmm.metrics, "ssim", lambda *_, **__: counts.append(get_default_worker_count()) or 0
+    )
+    run_cli("compare", "in", "truth.h5", "--workers=1")
+    assert counts == [1]
+    assert "LOKY_MAX_CPU_COUNT" not in os.environ
 
 
 def test_batch_redoes_outputs_that_a_killed_run_left_empty(run_cli):
@@ -100,9 +133,10 @@ def test_10_bit_hdf5_is_streamed(run_cli, monkeypatch):
     np.testing.assert_array_equal(lfgmm.load("b.h5"), lfgmm.load("a.h5"))
 
 
-def test_conversion_in_place_keeps_the_ground_truth(run_cli):
+def test_conversion_into_a_directory_keeps_its_ground_truth(run_cli):
     lfgmm.save("in/gt_disp_lowres.pfm", DISPARITY[1, 1])
-    run_cli("convert", "in", "in", "--overwrite")
+    run_cli("convert", "in", "a.h5")
+    run_cli("convert", "a.h5", "in", "--overwrite")
     np.testing.assert_array_equal(lfgmm.info("in").disparity, DISPARITY[1, 1])
 
 
@@ -121,7 +155,7 @@ def test_quilt_input_does_not_make_a_grid_lose_its_rows(run_cli):
         ("info planes.npy", "--axes channel,row,column,y,x"),
         ("info in/Cam1.PNG", "--layout photo"),
         ("info line", "--grid 1x4"),
-        ("convert in a.png --as pair", "--as mosaic"),
+        ("convert in a.png --as photo", "--as mosaic"),
         ("convert in truth.h5", "--overwrite"),
     ],
 )
@@ -231,6 +265,7 @@ def test_info_and_compare(run_cli):
         ("denoise in out --views five", "ROWSxCOLUMNS"),
         ("denoise in out.zip", "is not supported"),
         ("denoise in/Cam1.PNG out", "--layout mosaic"),
+        ("refocus in/Cam1.PNG out.png --layout photo", "from-image"),
         ("inpaint in out", "--mask"),
         ("refocus in out.png --aperture 2 --no-smooth", "omit --no-smooth"),
         ("view in truth.h5 --overwrite", "--after"),

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from lfgmm.analysis import SceneAnalysis
 from lfgmm.core.arrays import as_ndarray
 from lfgmm.core.errors import Parameter, ParameterError
-from lfgmm.core.lightfield import as_light_field
+from lfgmm.core.lightfield import as_light_field, check_several_views
 from lfgmm.core.types import Array, Sliceable
 from lfgmm.core.validation import check_allocation_size, check_count, check_pixel
 from lfgmm.execution.executor import TileExecutor
@@ -74,6 +74,7 @@ def refocus(
     >>> lfgmm.refocus(lf, [-0.5, 0, 0.5], shape="disc").shape
     (3, 48, 48, 3)
     """
+    check_several_views(lf, "refocus")
     lf = as_light_field(lf)
     lens = Aperture(lf.shape[:2], aperture, shape)
     check_gamma(gamma)

@@ -45,9 +45,10 @@ def save(
         Round to this many bits. By default the array's type is kept, and floats become 16 bits in
         a directory or PNG, and 8 in a JPEG. Noise outside [0, 1] is clipped, and data on another
         scale is an error.
-    layout : {"mosaic", "lenslet", "quilt", "pair", "crossed"}, optional
+    layout : {"mosaic", "lenslet", "quilt", "pair", "crossed", "anaglyph"}, optional
         The arrangement of views in one image; by default a mosaic, or a quilt if the name is like
-        ``scene_qs5x9.png``. A quilt holds only the middle row.
+        ``scene_qs5x9.png``. A quilt holds only the middle row, and a pair or a red-cyan anaglyph
+        only the outermost views of that row.
     names, positions, weights, disparity, icc_profile : optional
         As `info` returns them. One that the format cannot store is an error; HDF5 stores all.
     voxel_size : (z, y, x), optional

@@ -1,5 +1,6 @@
 """Error messages on one line, with keyword parameters written as command-line options."""
 
+import logging
 import signal
 import threading
 from collections.abc import Iterator
@@ -11,9 +12,11 @@ from typing import Any
 import click
 
 from lfgmm.core.errors import Parameter, ParameterMessage, Placeholder
+from lfgmm.io.atomic_write import track_files
 
 # The exceptions that bad input or the environment raise. Any other is a bug, and has a traceback.
 USER_ERRORS = (ValueError, TypeError, OSError, MemoryError, ImportError)
+_NULL_HANDLER = logging.NullHandler()
 
 
 def format_error(error: BaseException, command: click.Command | None) -> str:
@@ -21,7 +24,8 @@ def format_error(error: BaseException, command: click.Command | None) -> str:
     if isinstance(error, ParameterMessage):
         message = error.format_message(partial(format_parameter, command=command))
     else:
-        message = str(error) or ("out of memory" if isinstance(error, MemoryError) else repr(error))
+        fallback = "out of memory" if isinstance(error, MemoryError) else type(error).__name__
+        message = str(error) or fallback
     return " ".join(message.split())
 
 
@@ -66,9 +70,10 @@ class ErrorReportingGroup(click.Group):
     """Reports bad input and bad usage on one line, with a non-zero exit status."""
 
     def invoke(self, ctx: click.Context) -> Any:
-        """Run the selected command."""
+        """Run the selected command, none of whose inputs can be an output."""
+        logging.getLogger("tifffile").addHandler(_NULL_HANDLER)  # it logs what we report as errors
         try:
-            with exit_on_sigterm():
+            with exit_on_sigterm(), track_files():
                 return super().invoke(ctx)
         except click.exceptions.NoArgsIsHelpError:
             raise

@@ -80,7 +80,9 @@ def _measure_source(source: Path, load_options: dict[str, Any]) -> dict[str, str
         "convert capture.h5 eslf.png --as lenslet",
     )
 )
-@click.option("--as", "new_layout", type=options.LAYOUT, help="The layout of an image output.")
+@click.option(
+    "--as", "new_layout", type=options.OUTPUT_LAYOUT, help="The layout of an image output."
+)
 @options.bit_depth
 @options.add_load_options
 @options.add_batch_arguments()

@@ -18,6 +18,7 @@ from lfgmm.cli import (
 )
 from lfgmm.cli.errors import ErrorReportingGroup
 from lfgmm.cli.options import format_examples
+from lfgmm.cli.workers import ensure_workers_option
 
 COMMAND_MODULES = (
     demo,
@@ -38,7 +39,7 @@ COMMAND_MODULES = (
 @click.group(
     cls=ErrorReportingGroup,
     commands=[
-        command
+        ensure_workers_option(command)
         for module in COMMAND_MODULES
         for command in vars(module).values()
         if isinstance(command, click.Command)
@@ -54,5 +55,5 @@ def main() -> None:
 
     Most commands take SOURCES... TARGET. The target's suffix selects its format, and no suffix
     means a directory of views. With several sources, or with --format, TARGET is the output
-    directory: completed outputs are skipped, and failures are listed at the end.
+    directory: outputs that are up to date are skipped, and failures are listed at the end.
     """

@@ -11,13 +11,15 @@ from typing import Any
 import click
 
 from lfgmm.cli.batch import DIRECTORY_FORMAT, run_batch
-from lfgmm.io.load_options import LAYOUTS, LoadOptions
+from lfgmm.cli.workers import create_workers_option
+from lfgmm.io.load_options import LAYOUTS, OUTPUT_LAYOUTS, LoadOptions
 from lfgmm.methods import METHODS
 
 type Command = Callable[..., Any]
 
 PATH = click.Path(path_type=Path)
 LAYOUT = click.Choice(LAYOUTS)
+OUTPUT_LAYOUT = click.Choice(OUTPUT_LAYOUTS)
 
 
 def parse_grid(text: str) -> tuple[int, int]:
@@ -74,7 +76,7 @@ _PARSERS: dict[str, Any] = {
 }
 
 overwrite = click.option("--overwrite", is_flag=True, help="Replace existing output.")
-workers = click.option("--workers", type=click.IntRange(1), help="Cores to use. [default: all]")
+workers = create_workers_option(expose_value=True)
 scheduler = click.option(
     "--scheduler", metavar="ADDRESS", help="Run the tiles on this Dask cluster."
 )

@@ -1,11 +1,16 @@
 """The Numba decorator of all compiled kernels."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numba
 from numba.core import event
 from tqdm.auto import tqdm
+
+from lfgmm.core.cache import get_cache_root
 
 
 class _CompilationNotice(event.Listener):
@@ -30,6 +35,20 @@ _NOTICE = _CompilationNotice()
 event.register("numba:compile", _NOTICE)
 
 
+@contextmanager
+def _redirect_cache(source_directory: Path) -> Iterator[None]:
+    """Cache the kernels of a read-only installation in lfgmm's directory, rather than Numba's."""
+    previous = numba.config.CACHE_DIR
+    bytecode_directory = source_directory / "__pycache__"
+    directory = bytecode_directory if bytecode_directory.exists() else source_directory
+    if not previous and not (directory.is_dir() and os.access(directory, os.W_OK)):
+        numba.config.CACHE_DIR = str(get_cache_root() / "kernels")
+    try:
+        yield
+    finally:
+        numba.config.CACHE_DIR = previous
+
+
 def compile_kernel[Function: Callable[..., Any]](
     **options: Any,
 ) -> Callable[[Function], Function]:
@@ -43,7 +62,8 @@ def compile_kernel[Function: Callable[..., Any]](
 
     def decorate(function: Function) -> Function:
         try:
-            dispatcher = numba.njit(cache=True, nogil=True, **options)(function)
+            with _redirect_cache(Path(function.__code__.co_filename).parent):
+                dispatcher = numba.njit(cache=True, nogil=True, **options)(function)
         except RuntimeError:  # no cache directory is writable
             dispatcher = numba.njit(nogil=True, **options)(function)
         _NOTICE.dispatchers.add(dispatcher)

@@ -29,6 +29,16 @@ def as_sliceable(array: object) -> Sliceable:
     return source
 
 
+def check_several_views(lf: object, task: str) -> None:
+    """Raise if `lf` is one photo, which has no parallax for `task` to use."""
+    shape = tuple(getattr(lf, "shape", ()))
+    if len(shape) in (2, 3) or shape[:2] == (1, 1):
+        raise ValueError(
+            f"{task} requires several views, got one photo of shape {shape}; first make a light "
+            "field of it with the command from-image (lfgmm.from_image)"
+        )
+
+
 def as_light_field(array: object) -> Sliceable:
     """Validate the shape and dtype of a light field without reading its pixels."""
     source = as_sliceable(array)

@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from lfgmm.core.errors import Parameter, ParameterMessage
-from lfgmm.io.record import PathLike
+
+type PathLike = str | os.PathLike[str]
 
 STAGING_PREFIX = ".lfgmm-staging-"
 # Holds complete new files that have yet to be moved into its parent. Readers prefer them.

@@ -41,7 +41,7 @@ def translate_decoder_errors() -> Iterator[None]:
         # EINVAL comes from a seek to an invalid offset; other system errors are not the content's.
         if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
             raise
-        cause = re.sub(r" ?<[^<>]* at 0x\w+>", "", str(error))  # some name their buffer object
+        cause = re.sub(r"<[\w.]+ [^<>]*>", "", str(error)).strip()  # less the repr of any object
         raise create_damage_error(cause or type(error).__name__) from error
 
 

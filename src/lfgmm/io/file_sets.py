@@ -69,7 +69,10 @@ def select_file_set(file_names: Iterable[str]) -> tuple[list[ParsedName], list[P
         groups[name.pattern].append(name)
     sets = [_remove_copies(group) for group in groups.values() if group[0].digits]
     if not sets:
-        raise ValueError("it holds no numbered images; name them like view_00_00.png or f_00.tif")
+        raise ValueError(
+            "it holds no numbered images; name them like view_00_00.png or frame_00.tif, or for "
+            "handheld photos use from-burst"
+        )
     unique_names = {g[0].stem: g[0].file_name for g in groups.values() if len(g) == 1}
     for members in sets:
         first = members[0]

@@ -16,7 +16,7 @@ from lfgmm.io.record import MAX_COLOUR_CHANNEL_COUNT
 
 _CORRECTION = re.compile(r"flat|dark|white|radiometry|background|calib|psf")
 # Labels with which Micro-Manager, MetaMorph, ZEN and NIS-Elements number axes other than time.
-_OTHER_AXIS_LABEL = re.compile(r"(?<![a-z])(?:c|ch|channel|w|pos|position|s|xy|z|slice)[_ ]?$")
+_OTHER_AXIS_LABEL = re.compile(r"(?:(?<![a-z])(?:ch|channel|pos|position|xy)_?|[^a-z][cwsz])$")
 
 
 class Frame(NamedTuple):

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from lfgmm.core.types import ViewSelection
 
 LAYOUTS = ("lenslet", "mosaic", "quilt", "pair", "crossed", "photo")
+OUTPUT_LAYOUTS = ("mosaic", "lenslet", "quilt", "pair", "crossed", "anaglyph", "photo")
 
 
 def _declare_option(scope: str, metavar: str, help_text: str) -> Any:

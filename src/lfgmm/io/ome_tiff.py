@@ -1,7 +1,8 @@
 """Volumes as OME-TIFF, with their axes, scale, depths, timing and optics."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -143,15 +144,37 @@ def load_volume(path: PathLike) -> tuple[Array, VoxelSize]:
         In micrometres.
     """
     voxel_size = read_volume_metadata(path).voxel_size
+    with _open_planes(path) as (series, indices):
+        check_allocation_size(series.shape, "the volume")
+        values = _read_planes(series, indices)
+    return values.squeeze(tuple(axis for axis in (0, 1) if values.shape[axis] == 1)), voxel_size
+
+
+def iterate_volumes(path: PathLike) -> Iterator[Array]:
+    """Yield the values (channel, z, y, x) of one time point after another."""
+    with _open_planes(path) as (series, indices):
+        yield from (_read_planes(series, each[None])[0] for each in indices)
+
+
+@contextmanager
+def _open_planes(path: PathLike) -> Iterator[tuple[tifffile.TiffPageSeries, Array]]:
+    """Yield a volume's series, and the indices (time, channel, z) of its pages."""
     with wrap_read_errors(path), tifffile.TiffFile(resolve_existing_path(path)) as file:
         series = select_series(file)[0]
-        check_allocation_size(series.shape, "the volume")
         if series.kind != "ome" or any(page is None for page in series):
             raise create_damage_error("some planes that its OME metadata states are missing")
-        with translate_decoder_errors():
-            values = series.asarray()
-    values = values.transpose(np.argsort(["TSCZYX".find(axis) for axis in series.axes]))
-    return values if "Z" in series.axes else values[..., None, :, :], voxel_size
+        axes = [axis for axis in series.axes if axis not in "YXS"]
+        indices = np.arange(len(series)).reshape([series.sizes[axis] for axis in axes])
+        yield series, tifffile.transpose_axes(indices, "".join(axes), "TCZ")
+
+
+def _read_planes(series: tifffile.TiffPageSeries, indices: Array) -> Array:
+    """Read pages (time, channel, z) as (time, channel, z, y, x). Samples become channels."""
+    with translate_decoder_errors():
+        values = series.asarray(key=indices.ravel().tolist())
+    values = values.reshape(*indices.shape, *series.keyframe.shape)
+    values = tifffile.transpose_axes(values, f"TCZ{series.keyframe.axes}", "TCSZYX")
+    return values.reshape(len(indices), -1, *values.shape[3:])
 
 
 def read_volume_metadata(path: PathLike) -> VolumeMetadata:

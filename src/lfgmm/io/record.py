@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -15,9 +14,8 @@ from lfgmm.core.lazy_slice import LazySlice
 from lfgmm.core.lightfield import as_light_field, check_shape, get_white_level, select_views
 from lfgmm.core.types import Array, Shape, Sliceable, ViewSelection
 from lfgmm.core.validation import check_allocation_size
+from lfgmm.io.atomic_write import PathLike as PathLike
 from lfgmm.io.quantization import NormalizedArray, quantize
-
-type PathLike = str | os.PathLike[str]
 
 LIGHT_FIELD_AXES = ("row", "column", "y", "x", "channel")
 MAX_COLOUR_CHANNEL_COUNT = 4

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import math
-from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from lfgmm.core.types import Array, Shape
 from lfgmm.imaging.resampling import resize_image
-from lfgmm.networks.hub import hide_progress_bars, load_from_hub
+from lfgmm.networks.hub import load_from_hub
 from lfgmm.networks.network import Network
 
 if TYPE_CHECKING:
@@ -65,15 +64,10 @@ def compute_token_grid(image_shape: Shape, token_count: int) -> tuple[int, int]:
 def load_backbone(name: str, device: str = "cpu") -> PreTrainedModel:
     """Load DINOv2-small. The first use of a name downloads 88 MB, with a progress bar."""
 
-    def load() -> PreTrainedModel:
+    def load(directory: str) -> PreTrainedModel:
         from transformers import Dinov2Model
 
-        # The alternative to safetensors is a pickle.
-        load_model = partial(Dinov2Model.from_pretrained, name, use_safetensors=True)
-        # The decoder fits one fixed set of weights, so a cached copy needs no request for updates.
-        with suppress(OSError), hide_progress_bars():
-            return load_model(local_files_only=True)
-        return load_model()
+        return Dinov2Model.from_pretrained(directory, use_safetensors=True)  # not a pickle
 
     return load_from_hub(name, load).to(device)
 

@@ -70,12 +70,16 @@ def detect_model_output(config: PreTrainedConfig) -> str:
 
 @lru_cache(maxsize=1)
 def _load_pipeline(name: str, device: str) -> Pipeline:
-    def load() -> Pipeline:
+    def load(directory: str) -> Pipeline:
         from transformers import pipeline
 
         options = {"use_safetensors": True}  # the older format is a pickle
         return pipeline(
-            "depth-estimation", name, device=device, trust_remote_code=False, model_kwargs=options
+            "depth-estimation",
+            directory,
+            device=device,
+            trust_remote_code=False,
+            model_kwargs=options,
         )
 
     return load_from_hub(name, load)

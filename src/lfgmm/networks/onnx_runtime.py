@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import threading
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -16,6 +17,9 @@ from lfgmm.core.types import Array
 
 if TYPE_CHECKING:
     from onnxruntime import InferenceSession
+
+# Otherwise importing ONNX Runtime writes a device ID to the home directory and queues telemetry.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 # Sessions are kept apart from their networks, so that a network can be sent to a cluster.
 _SESSIONS: WeakKeyDictionary[object, dict[Path, InferenceSession]] = WeakKeyDictionary()

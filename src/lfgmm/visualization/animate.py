@@ -8,7 +8,7 @@ import numpy as np
 
 from lfgmm.analysis import SceneAnalysis
 from lfgmm.core.errors import Parameter, ParameterError
-from lfgmm.core.lightfield import as_light_field
+from lfgmm.core.lightfield import as_light_field, check_several_views
 from lfgmm.core.types import Array, Sliceable
 from lfgmm.core.validation import check_in_range
 from lfgmm.execution.executor import TileExecutor
@@ -80,6 +80,7 @@ def animate(
     workers, executor, progress
         As for `denoise`.
     """
+    check_several_views(lf, "animate")
     lf = as_light_field(lf)
     if kind not in ("wiggle", "focus"):
         raise ValueError(f"kind must be 'wiggle' or 'focus', got {kind!r}")

@@ -1,20 +1,23 @@
 """Encoding of animations as GIF, WebP and MP4."""
 
+import importlib.util
 import io
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
+import joblib
 import numpy as np
 from PIL import Image, ImageCms
 
 from lfgmm.core.types import Array
-from lfgmm.io.atomic_write import write_atomically
-from lfgmm.io.formats.mp4_boxes import is_complete
+from lfgmm.io.atomic_write import reserve_disk_space, write_atomically
 
 ANIMATION_SUFFIXES = (".gif", ".webp", ".mp4")
 MAX_FRAME_SIZE = 1024  # pixels
 FRAME_RATE = 20  # per second; GIF stores a delay in whole hundredths of a second
 WEBP_QUALITY = 90
+H264_RATE_FACTOR = 18  # visually lossless, according to x264
 PALETTE_FRAME_COUNT = 4
 
 
@@ -69,26 +72,49 @@ def _encode_loop(images: list[Image.Image], image_format: str, **options: object
 
 
 def _write_mp4(path: Path, images: list[Image.Image]) -> None:
-    """Write VP9, which browsers play. OpenCV's FFmpeg is LGPL, and so has no H.264 encoder."""
+    """Write H.264, which phones play, if the extra h264 is installed, and otherwise VP9."""
+    width, height = images[0].size
+    padding = [(0, height % 2), (0, width % 2), (0, 0)]  # chroma subsampling needs even sizes
+    frames = [np.pad(np.asarray(image), padding, "edge") for image in images]
+    (_write_h264 if importlib.util.find_spec("av") else _write_vp9)(path, frames)
+
+
+def _write_h264(path: Path, frames: list[Array]) -> None:
+    import av
+
+    buffer = io.BytesIO()
+    with av.open(buffer, "w", format="mp4") as container:
+        stream = container.add_stream("libx264", FRAME_RATE, {"crf": str(H264_RATE_FACTOR)})
+        encoder = stream.codec_context
+        encoder.height, encoder.width = frames[0].shape[:2]
+        encoder.pix_fmt = "yuv420p"
+        encoder.thread_count = joblib.cpu_count()
+        # BT.601, with which the frames are converted. Players assume BT.709 for large videos.
+        encoder.colorspace = 6
+        for frame in frames:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
+        container.mux(stream.encode())
+    path.write_bytes(buffer.getvalue())
+
+
+def _write_vp9(path: Path, frames: list[Array]) -> None:
     import cv2
 
-    frames = [np.asarray(image)[..., ::-1] for image in images]
-    height, width = frames[0].shape[:2]
-    padding = [(0, height % 2), (0, width % 2), (0, 0)]  # chroma subsampling needs even sizes
-    size = width + width % 2, height + height % 2
-    writer = cv2.VideoWriter(
-        str(path), cv2.CAP_FFMPEG, cv2.VideoWriter.fourcc(*"vp09"), FRAME_RATE, size
-    )
+    codec = cv2.VideoWriter.fourcc(*"vp09")
+    writer = cv2.VideoWriter(str(path), cv2.CAP_FFMPEG, codec, FRAME_RATE, frames[0].shape[1::-1])
     try:
         for frame in frames:
-            writer.write(np.pad(frame, padding, "edge"))
+            writer.write(cv2.cvtColor(frame, cv2.COLOR_RGB2BGR))
     finally:
         writer.release()
-    # OpenCV reports no write errors, so the file is decoded again.
+    # OpenCV reports no write errors. After one, the file cannot grow, or lacks frames.
+    size = path.stat().st_size
+    reserve_disk_space(path, size + 2**16)
+    os.truncate(path, size)
     reader = cv2.VideoCapture(str(path), cv2.CAP_FFMPEG)
     frame_count = sum(1 for _ in iter(reader.grab, False))
     reader.release()
-    if frame_count != len(frames) or not is_complete(path.read_bytes()):
+    if frame_count != len(frames):
         raise OSError(
             f"cannot write '{path.name}': incomplete, {frame_count} of {len(frames)} frames; "
             "check the free disk space, and that OpenCV has FFmpeg with libvpx"

@@ -204,3 +204,24 @@ def test_real_files_need_no_options(name, shape, bit_depth):
     assert lf.shape == shape
     assert lfgmm.info(SHARED_DATA / name).bit_depth == bit_depth
     assert 0.3 < lf.max() <= 1
+
+
+@given(st.integers(2, 5), st.integers(0, 4))
+def test_side_by_side_image_may_have_spare_columns(tmp_path_factory, view_count, spare_count):
+    path = tmp_path_factory.mktemp("row") / "a.png"
+    width = 20 * view_count + spare_count % view_count
+    pixels = np.add.outer(np.arange(8), np.arange(width)).astype(np.uint8)
+    Image.fromarray(pixels).save(path)
+    starts = 255 * lfgmm.load(path, layout="mosaic", grid=(1, view_count))[0, :, 0, 0]
+    np.testing.assert_allclose(starts, np.linspace(0, width - 20, view_count), atol=0.51)
+
+
+def test_our_own_quilt_has_the_aspect_ratio_in_its_name(tmp_path):
+    lfgmm.save(path := tmp_path / "a_qs2x2a0.75.png", np.zeros((1, 4, 30, 30), np.uint8))
+    assert lfgmm.load(path).shape == (1, 4, 40, 30)
+
+
+def test_unsupported_file_is_reported_without_a_repr(tmp_path):
+    (tmp_path / "frame.bin").write_bytes(b"no image" * 30)
+    with pytest.raises(ValueError, match=r"unsupported format \(cannot identify image file\)"):
+        lfgmm.load(tmp_path / "frame.bin")

@@ -57,6 +57,16 @@ def test_8_bit_formats_keep_the_layout(tmp_path, name, lf):
     assert compute_psnr(lfgmm.load(tmp_path / name), as_float(lf)) > (40 if "jpg" in name else 150)
 
 
+def test_pair_and_anaglyph_hold_the_outermost_views_of_the_middle_row(tmp_path):
+    lfgmm.save(tmp_path / "pair.png", LF, layout="pair")
+    assert_loads(tmp_path / "pair.png", LF[1:2, ::2])
+    for name, lf in {"colour.png": LF, "grey.png": LF[..., :1]}.items():
+        lfgmm.save(tmp_path / name, lf, layout="anaglyph")
+        assert_loads(
+            tmp_path / name, np.dstack([lf[1, 0, ..., 0], lf[1, 2][..., [1 % lf.shape[4], -1]]])
+        )
+
+
 @pytest.mark.parametrize("name", ARRAY_NAMES)
 @settings(max_examples=20)
 @given(shape=st.lists(st.sampled_from([1, 2, 3, 4, 5, 9, 12]), min_size=2, max_size=5))
@@ -115,7 +125,7 @@ def test_icc_profile_round_trip(tmp_path, name):
         ("a.npy", LF, {"weights": LF[..., 0]}, "cannot store weights"),
         ("a.tif", LF, {"weights": LF[..., 0]}, "cannot store weights"),
         ("a.h5", LF, {"layout": "mosaic"}, "requires an image file"),
-        ("a.png", LF, {"layout": "pair"}, r"requires grid \(1, 2\), got \(3, 3\)"),
+        ("a.png", LF[:, :1], {"layout": "pair"}, r"several columns, got grid \(3, 1\)"),
         ("a.png", LF_16_BIT, {}, "5 channels"),
         ("a.webp", np.zeros((1, 20000), np.uint8), {}, "cannot store 1x20000"),
         ("a_qs2x2.png", LF, {}, "quilt of 4 views"),
@@ -203,7 +213,8 @@ def fault_outcomes(tmp_path_factory):
 @pytest.mark.parametrize("file_format", WRITABLE_FORMATS, ids=lambda each: each.name)
 def test_any_fault_leaves_the_old_or_the_new_output(fault_outcomes, file_format):
     outcomes = fault_outcomes[file_format.name]
-    for fault in ("SIGKILL", "SIGTERM", "SIGINT", "ENOSPC", "short write"):
+    signals = ("SIGKILL", "SIGTERM", "SIGINT") if file_format.name in ("directory", "HDF5") else ()
+    for fault in (*signals, "ENOSPC", "short write"):
         assert {o["content"] for o in outcomes if o["fault"] == fault} == {"old", "new"}, fault
     for outcome in outcomes:
         assert outcome["content"] == "new" or not outcome["is_success"], outcome

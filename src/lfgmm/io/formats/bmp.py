@@ -14,7 +14,7 @@ def decode_frames(data: bytes) -> list[DecodedImage]:
     """Decode the one frame."""
     with translate_decoder_errors():  # `Image.open` would refuse a large mosaic
         image = BmpImagePlugin.BmpImageFile(io.BytesIO(data))
-    return decode_selected_frames(image, [0])
+    return decode_selected_frames(image, [0], len(data))
 
 
 def encode_image(file: BinaryIO, image: DecodedImage, note: str) -> None:

@@ -23,7 +23,7 @@ def decode_frames(data: bytes) -> list[DecodedImage]:
         for index, entry in enumerate(entries)
         if index and "Thumbnail" not in entry["Attribute"]["MPType"]
     ]
-    frames = decode_selected_frames(image, [0, *indices])
+    frames = decode_selected_frames(image, [0, *indices], len(data))
     min_shape = [_MIN_VIEW_SCALE * length for length in frames[0].pixels.shape]
     return [
         frame

@@ -1,31 +1,48 @@
 """Images that Pillow decodes, for the formats that have no module and as a base for others."""
 
 import io
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any, BinaryIO
 
+import numpy as np
 from PIL import Image
 
-from lfgmm.io.errors import translate_decoder_errors
+from lfgmm.io.errors import create_damage_error, translate_decoder_errors
 from lfgmm.io.images import DecodedImage, check_image_size, decode_pillow_image
+
+# A few bytes can state a canvas of gigabytes. Photos and renderings have under 100 pixels per byte.
+MAX_UNCHECKED_PIXEL_COUNT = 2**24
+MAX_PIXELS_PER_BYTE = 2000
 
 
 def decode_frames(data: bytes) -> list[DecodedImage]:
     """Decode all frames."""
+    if data.startswith(b"GIF"):  # opening it allocates the canvas
+        _check_pixel_count(1, *np.frombuffer(data[6:10].ljust(4), "<u2").tolist(), len(data))
     with translate_decoder_errors():
         image = Image.open(io.BytesIO(data))
         frame_count = getattr(image, "n_frames", 1)
-    return decode_selected_frames(image, range(frame_count))
+    return decode_selected_frames(image, range(frame_count), len(data))
 
 
-def decode_selected_frames(image: Image.Image, indices: Iterable[int]) -> list[DecodedImage]:
+def _check_pixel_count(frame_count: int, width: int, height: int, file_size: int) -> None:
+    if frame_count * width * height > MAX_UNCHECKED_PIXEL_COUNT + MAX_PIXELS_PER_BYTE * file_size:
+        raise create_damage_error(
+            f"it states {frame_count} frames of {height}x{width} pixels in {file_size:,} bytes"
+        )
+    check_image_size((frame_count, height, width, 4))
+
+
+def decode_selected_frames(
+    image: Image.Image, indices: Sequence[int], file_size: int
+) -> list[DecodedImage]:
     """Decode the frames at `indices` of an open image, and close it."""
     frames: list[DecodedImage] = []
     with image:
         for index in indices:
             with translate_decoder_errors():
                 image.seek(index)
-            check_image_size((len(frames) + 1, image.height, image.width, 4))
+            _check_pixel_count(len(indices), image.width, image.height, file_size)
             frames.append(decode_pillow_image(image))
     return frames
 

@@ -27,7 +27,7 @@ def decode_frames(data: bytes) -> list[DecodedImage]:
         header = PngImagePlugin.PngImageFile(io.BytesIO(data))
         exif.load(header.info.get("exif", b""))
     if header.n_frames > 1:
-        return decode_selected_frames(header, range(header.n_frames))
+        return decode_selected_frames(header, range(header.n_frames), len(data))
     with translate_decoder_errors():
         samples = imagecodecs.png_decode(data)
     has_alpha = samples.shape[2:] in ((2,), (4,))

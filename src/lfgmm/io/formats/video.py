@@ -1,12 +1,14 @@
 """MP4, MOV, AVI and WebM video, through the LGPL build of FFmpeg that OpenCV bundles."""
 
 import re
-from collections.abc import Collection, Iterator
-from contextlib import ExitStack
+from collections.abc import Collection, Generator
+from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
 
+from lfgmm.core.errors import Parameter, ParameterError
 from lfgmm.core.types import Array
 from lfgmm.io import registry
 from lfgmm.io.errors import create_damage_error
@@ -21,17 +23,23 @@ MAX_MISSING_DURATION = 0.25  # seconds
 
 
 def read(path: Path, options: LoadOptions, stack: ExitStack) -> LightFieldRecord:
-    """Decode all frames, or only the one that `options.frame` selects."""
+    """Decode the frames as one row of views, or split one of them."""
+    decoded = read_video_frames(path, None if options.frame is None else [options.frame])
     frames: list[DecodedImage] = []
-    for pixels in read_video_frames(path, None if options.frame is None else [options.frame]):
+    for pixels in stack.enter_context(closing(decoded)):
+        if frames and composite.is_single_frame_requested(path, options):
+            raise ParameterError("it is a video; pass ", Parameter("frame"), " to select a frame")
         check_image_size((len(frames) + 1, *pixels.shape))
         frames.append(DecodedImage(pixels, 255))
-    if options.frame is not None:
+    if composite.is_single_frame_requested(path, options):
         return composite.split_image(frames[0], path, options, b"")
-    return composite.create_record_from_frames(frames, path, options, b"", registry.VIDEO)
+    record = composite.join_frames(frames, options, f"{len(frames)} video frames")
+    return replace(record, is_grid_guessed=options.grid is None and len(frames) > 2)
 
 
-def read_video_frames(path: Path, indices: Collection[int] | None = None) -> Iterator[Array]:
+def read_video_frames(
+    path: Path, indices: Collection[int] | None = None
+) -> Generator[Array, None, None]:
     """Yield upright uint8 frames (y, x, 3) as a player shows them: all, or those at `indices`."""
     with path.open("rb") as file:
         header = file.read(registry.SIGNATURE_SIZE)

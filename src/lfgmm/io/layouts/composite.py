@@ -24,7 +24,7 @@ from lfgmm.io.layouts import detection, mosaic, quilt
 from lfgmm.io.layouts.axes import select_frame
 from lfgmm.io.layouts.detection import PAIR_LAYOUTS, SINGLE_IMAGE, ImageLayout
 from lfgmm.io.layouts.lenslets import join_lenslets
-from lfgmm.io.load_options import LoadOptions
+from lfgmm.io.load_options import OUTPUT_LAYOUTS, LoadOptions
 from lfgmm.io.quantization import quantize
 from lfgmm.io.record import LightFieldRecord, RawFrame, create_record_from_views
 
@@ -38,27 +38,24 @@ def read(path: Path, options: LoadOptions, stack: ExitStack) -> LightFieldRecord
     frames = file_format.import_module().decode_frames(data)
     if options.layout == "photo" and options.frame is None and file_format.has_primary_frame:
         frames = frames[:1]
-    return create_record_from_frames(frames, path, options, data, file_format)
-
-
-def create_record_from_frames(
-    frames: list[DecodedImage],
-    path: Path,
-    options: LoadOptions,
-    metadata: bytes,
-    file_format: registry.Format,
-) -> LightFieldRecord:
-    """Take several frames as the views, unless an option asks to split one of them."""
     image_options = options.get_specified_names("image", "lenslet")
     is_pair = len(frames) == 2 and image_options == ["layout"] and options.layout in PAIR_LAYOUTS
-    has_views = len(frames) > 1 or (file_format.is_animation and not file_format.max_image_size)
-    if has_views and (is_pair or not image_options):
-        return _join_frames(frames, options, f"{len(frames)} {file_format.name} frames")
+    is_animation = file_format.is_animation and not file_format.max_image_size
+    has_views = len(frames) > 1 or is_animation
+    if is_pair or (has_views and not is_single_frame_requested(path, options)):
+        return join_frames(frames, options, f"{len(frames)} {file_format.name} frames")
     image = frames[select_frame(len(frames), options.frame)]
-    return split_image(apply_orientation(image), path, options, metadata)
+    return split_image(apply_orientation(image), path, options, data)
 
 
-def _join_frames(
+def is_single_frame_requested(path: Path, options: LoadOptions) -> bool:
+    """Return whether an option or a quilt's name says that each frame holds all the views."""
+    return bool(
+        options.get_specified_names("image", "lenslet") or quilt.parse_quilt_name(path.name)
+    )
+
+
+def join_frames(
     frames: list[DecodedImage], options: LoadOptions, detection_source: str
 ) -> LightFieldRecord:
     """Return frames as one row of views. Rotating a multi-lens camera also rotates that row."""
@@ -122,7 +119,7 @@ def _split_tiles(pixels: Array, layout: ImageLayout) -> Array:
 
 def select_layout(path: Path, record: LightFieldRecord, layout: str | None) -> str:
     """Return the layout to write: as given, as in the name, as in the input, or a mosaic."""
-    detection.check_layout(layout, "--as")
+    detection.check_layout(layout, OUTPUT_LAYOUTS, "--as")
     if layout or record.is_image:
         return layout or SINGLE_IMAGE
     if quilt.parse_quilt_name(path.name):
@@ -152,14 +149,14 @@ def _select_tile_grid(path: Path, record: LightFieldRecord) -> Shape:
     grid = tuple(record.pixels.shape[:2])
     if record.layout == "quilt":
         return quilt.select_quilt_grid(path.name, grid[1])
-    required_grid = _REQUIRED_GRIDS.get(record.layout or "", grid)
-    if grid != required_grid:
+    is_stereo = record.layout in (*PAIR_LAYOUTS, "anaglyph")
+    if (is_stereo and grid[1] == 1) or (record.layout == "photo" and grid != (1, 1)):
         raise ParameterError(
             Parameter("layout", record.layout, "--as"),
-            f" requires grid {required_grid}, got {grid}; pass ",
+            f" requires {'several columns' if is_stereo else 'one view'}, got grid {grid}; pass ",
             Parameter("layout", "mosaic", "--as"),
         )
-    return grid
+    return (1, 1) if record.layout == "anaglyph" else _REQUIRED_GRIDS.get(record.layout or "", grid)
 
 
 def write(path: Path, record: LightFieldRecord, overwrite: bool) -> None:
@@ -177,7 +174,7 @@ def write(path: Path, record: LightFieldRecord, overwrite: bool) -> None:
         alpha = _join_views(weights[..., None], record.layout, grid)[..., 0]
     image = DecodedImage(pixels, white_level, alpha, record.icc_profile)
     with write_atomically(path, overwrite) as temporary:
-        note = detection.format_note(record.layout, grid)
+        note = detection.format_note(record.layout.replace("anaglyph", SINGLE_IMAGE), grid)
         write_image(temporary, image, note, registry.get_output_format(path))
 
 
@@ -186,4 +183,9 @@ def _join_views(views: Array, layout: str, grid: Shape) -> Array:
         return quilt.join_quilt(views[len(views) // 2], (grid[0], grid[1]))
     if layout == "lenslet":
         return join_lenslets(views)
+    if layout in (*PAIR_LAYOUTS, "anaglyph"):
+        views = views[len(views) // 2, [0, -1]][None]
+    if layout == "anaglyph":  # red for the left eye, cyan for the right one
+        left, right = np.broadcast_to(views[0], (*views.shape[1:4], 3))
+        return np.dstack([left[..., 0], right[..., 1:]])
     return mosaic.join_mosaic(views[:, ::-1] if layout == "crossed" else views)

@@ -37,18 +37,18 @@ def format_note(layout: str, grid: Shape) -> str:
     return f"{_NOTE_START.decode()}{layout} grid={grid[0]}x{grid[1]};"
 
 
-def check_layout(layout: str | None, option: str | None = None) -> None:
-    """Raise unless `layout` is None or the name of a layout."""
-    if layout not in (None, *LAYOUTS):
+def check_layout(layout: str | None, choices: tuple[str, ...], option: str | None = None) -> None:
+    """Raise unless `layout` is None or one of `choices`."""
+    if layout not in (None, *choices):
         raise ParameterError(
             Parameter("layout", option=option),
-            f" must be one of {', '.join(LAYOUTS)}; got {layout!r}",
+            f" must be one of {', '.join(choices)}; got {layout!r}",
         )
 
 
 def detect_layout(path: Path, size: Shape, options: LoadOptions, metadata: bytes) -> ImageLayout:
     """Return the first stored statement that agrees with the options, overridden by them."""
-    check_layout(options.layout)
+    check_layout(options.layout, LAYOUTS)
     name = options.layout
     if lenslet_options := options.get_specified_names("lenslet"):
         if name not in (None, "lenslet", "fourier"):
@@ -79,11 +79,14 @@ def _find_statements(
 ) -> Iterator[ImageLayout]:
     """Yield what the file states about its layout, most reliable first."""
     note = _NOTE.match(metadata, max(metadata.find(_NOTE_START), 0))
+    quilt = parse_quilt_name(path.name)
     if note:
         name = note[1].decode()
+        aspect_ratio = quilt.aspect_ratio if quilt and name == "quilt" else None
         if name in LAYOUTS or (name == SINGLE_IMAGE and not options.grid):
-            yield ImageLayout(name, (int(note[2]), int(note[3])), "from the note in the file", 0)
-    if quilt := parse_quilt_name(path.name):
+            tile_grid = (int(note[2]), int(note[3]))
+            yield ImageLayout(name, tile_grid, "from the note in the file", 0, aspect_ratio)
+    if quilt:
         yield ImageLayout("quilt", quilt.grid, "from the name", 0, quilt.aspect_ratio)
     if stereo := find_stereo_descriptor(path, metadata):
         yield ImageLayout(

@@ -22,6 +22,7 @@ def infer_grid(
         raise ParameterError(
             f"{view_count} {description} do not form a square; add any that are missing, or pass ",
             GRID_PARAMETER,
+            "; for handheld photos, use from-burst",
         )
     row_count = math.isqrt(view_count)
     return row_count, view_count // row_count

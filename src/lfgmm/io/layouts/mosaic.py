@@ -22,7 +22,8 @@ def split_mosaic(image: Array, grid: tuple[int, int], border: int | None) -> Arr
         if border and border < len(lines) and _is_uniform(lines[np.r_[:border, -border:0]]):
             margin = border
         size, remainder = divmod(len(lines) - 2 * margin - gap * (view_count - 1), view_count)
-        if remainder or size < 1:
+        # A side-by-side image that was resized, or has a dividing line, has spare columns.
+        if (remainder and (min(grid) > 1 or gap)) or size < 1:
             raise ParameterError(
                 f"an image of {image.shape[0]}x{image.shape[1]} pixels does not divide into "
                 f"{grid[0]}x{grid[1]} views; check ",
@@ -31,7 +32,8 @@ def split_mosaic(image: Array, grid: tuple[int, int], border: int | None) -> Arr
                 Parameter("border"),
                 " in pixels",
             )
-        starts = margin + np.arange(view_count) * (size + gap)
+        spare_offsets = np.linspace(0, remainder, view_count).round().astype(int)
+        starts = margin + np.arange(view_count) * (size + gap) + spare_offsets
         slices.append([slice(start, start + size) for start in starts])
     return np.array([[image[ys, xs] for xs in slices[1]] for ys in slices[0]])
 

@@ -1,169 +1,212 @@
-"""Choosing and verifying the lattice of a frame or a flat field."""
+"""Estimating the lattice of a frame or a flat field.
+
+The boundary between two lenslets is darker than their centres or, in a rectified image without
+shading, a step. The spectrum of that feature gives candidate lattices. One is accepted only if the
+mean lenslet is centred and symmetric, and if enough of the frame agrees with its phase.
+"""
 
 import math
-import warnings
 from dataclasses import replace
 
 import numpy as np
-from scipy import ndimage
 
 from lfgmm.core.types import Array, Shape
-from lfgmm.lenslets.integer_lattice import create_integer_lattice, detect_integer_lattice
-from lfgmm.lenslets.lattice import ROW_STEPS, Lattice
-from lfgmm.lenslets.lattice_fitting import fit_lattice, measure_coverage
-from lfgmm.lenslets.unsupported_frames import (
-    MIN_FOURIER_PITCH,
-    check_conventional_pitch,
-    check_fourier_discs,
-)
+from lfgmm.imaging.resampling import average_blocks
+from lfgmm.io.layouts.lenslets import split_lenslets
+from lfgmm.lenslets.harmonics import find_candidate_lattices, fit_lattice, measure_mean_lenslet
+from lfgmm.lenslets.lattice import Lattice
 
 PITCH_TOLERANCE = 1.12  # the factor by which a nominal pitch may be wrong
-SPOT_PERIOD_TOLERANCE = 1.4  # the factor by which defocused spots may differ from the pitch
 MAX_CALIBRATION_SIZE = 4096  # pixels; only the centre of a larger frame is analysed
 LOG_OFFSET = 0.03  # of the range; the logarithm weights dim regions equally, down to this level
-MIN_COVERAGE = 0.5  # real frames of extended specimens have over 0.7, and sparse ones under 0.4
-MIN_CONTRAST = 0.25  # lenslet centre minus corner, in standard deviations of the logarithmic image
-MIN_RADIAL_FRACTION = 0.6  # of the variance of the mean lenslet, if nothing else implies lenslets
-MAX_MISFIT = 0.3  # sparse frames with the true lattice had up to 0.24, and wrong minima more
+CANDIDATE_COUNT = 4
+TILING_PITCHES = range(3, 65)
 MAX_DRIFT = 0.25  # pixels; a lattice this close to an integer one everywhere is that one
-MAX_SPECIMEN_DRIFT = 0.25  # pitches: the bias that a specimen out of focus can cause
-MAX_UNSTATED_ANGLE = 10  # degrees; a checkerboard is a lattice at 45
-MAX_SPARSE_PITCH = 64
-MAX_LIT_FRACTION = 0.3  # of the pixels of a sparse frame
+MAX_STEP_DRIFT = 1.5  # the same for steps, which occur only where the scene has texture
+# A defocused point gives spots that drift by one pitch across its footprint. So a fit must cover
+# nearly all of the frame, or have enough support: the number of lenslets that agree with it, times
+# the square of their fraction. With a wrong pitch, simulated beads reached 0.81 and 320.
+FULL_COVERAGE = 0.85
+MIN_SUPPORT = 400
+MIN_AGREEMENT = 0.2  # noise has 0.06
+MIN_SYMMETRY = 0.78  # a real rectified frame had 0.80
+MIN_SPARSE_SYMMETRY = 0.9  # wrong tilings of simulated beads had up to 0.89
+MIN_SPARSE_PITCH = 6  # a smaller one has too few harmonics for that test
+MIN_SIGNIFICANCE = 5  # the fundamentals' amplitude, in standard errors of white noise
+MIN_MODULATION = 0.12  # that amplitude over the mean light above the background; real frame: 0.14
+# 360 enlarged and compressed photos had at most 0.017, and 24 real lenslet images 0.016 to 4.
+MIN_PARALLAX = 0.02
+MAX_SHADING = 0.15  # of an image whose lattice comes from steps, in its standard deviations
+PARALLAX_BLOCK_SIZE = 6  # lenslets
+# Without a stated layout: a checkerboard is a lattice at 45 degrees, and a mosaic a coarse one.
+MAX_UNSTATED_ANGLE = 10
+MAX_UNSTATED_PITCH = 50
 
 
 def estimate_lattice(
     image: Array, nominal_pitch: float | None = None, *, is_lenslet_image: bool = True
 ) -> Lattice | None:
-    """Return the lattice of (y, x, channel), or None if there is none.
+    """Return the lattice of (y, x, channel), or None if the pixels do not determine one.
 
     `is_lenslet_image` is False if the image may equally be a photo or a mosaic.
     """
-    margins = [max(length - MAX_CALIBRATION_SIZE, 0) // 2 for length in image.shape[:2]]
-    crop = image[tuple(slice(margin, margin + MAX_CALIBRATION_SIZE) for margin in margins)]
-    grey = np.einsum("yxc->yx", crop, dtype=np.float32, casting="unsafe")
+    grey, corner = _crop_grey(image)
+    logarithm = _compute_logarithm(grey)
+    if logarithm is None:
+        return None
+    # These have no fitted parameter, so that a few sources suffice to verify them.
+    tilings = [
+        Lattice(pitch, tuple((pitch - 1) / 2 - corner))
+        for pitch in TILING_PITCHES
+        if not any(length % pitch or length < 4 * pitch for length in image.shape[:2])
+    ]
+    if fit := _search_lattice(logarithm, MAX_DRIFT, is_coverage_required=True):
+        lattice = _select_lattice(logarithm, tilings, fit)
+    else:  # the light of a few sources sums to a uniform pupil, but only on the linear scale
+        lattice = _select_lattice(grey, [t for t in tilings if t.pitch >= MIN_SPARSE_PITCH], None)
+    if lattice is None:
+        smoothness = _compute_smoothness(logarithm)
+        fit = _search_lattice(smoothness, MAX_STEP_DRIFT, is_coverage_required=False)
+        lattice = _select_lattice(smoothness, tilings, fit, min_modulation=0)
+        if lattice is None or _measure_parallax(logarithm, lattice) < MIN_PARALLAX:
+            return None
+    is_upright = lattice.kind == "hexagonal" or abs(lattice.angle) < MAX_UNSTATED_ANGLE
+    is_plausible = is_lenslet_image or (is_upright and lattice.pitch < MAX_UNSTATED_PITCH)
+    pitch_error = abs(math.log(lattice.pitch / (nominal_pitch or lattice.pitch)))
+    is_near = pitch_error <= math.log(PITCH_TOLERANCE)
+    return _translate_lattice(lattice, corner) if is_plausible and is_near else None
+
+
+def refine_lattice(image: Array, nominal: Lattice) -> Lattice | None:
+    """Fit the lattice of (y, x, channel) near `nominal`. Return None if the pixels disagree."""
+    grey, corner = _crop_grey(image)
+    logarithm = _compute_logarithm(grey)
+    if logarithm is None:
+        return None
+    lattice, agreement, _ = fit_lattice(logarithm, nominal)
+    return _translate_lattice(lattice, corner) if agreement >= MIN_AGREEMENT else None
+
+
+def get_integer_corner(lattice: Lattice) -> tuple[int, ...] | None:
+    """Return the first pixel of the first lenslet, if all lenslets consist of whole pixels."""
+    pitch = lattice.pitch
+    corner = np.subtract(lattice.origin, (pitch - 1) / 2) % pitch
+    is_integer = not (pitch % 1 or (corner % 1).any()) and lattice == Lattice(pitch, lattice.origin)
+    return tuple(map(int, corner)) if is_integer else None
+
+
+def _crop_grey(image: Array) -> tuple[Array, Array]:
+    """Return the sum of the channels in the central crop, and the crop's corner."""
+    corner = np.maximum(np.subtract(image.shape[:2], MAX_CALIBRATION_SIZE), 0) // 2
+    crop = image[tuple(slice(start, start + MAX_CALIBRATION_SIZE) for start in corner)]
+    return np.einsum("yxc->yx", crop, dtype=np.float32, casting="unsafe"), corner
+
+
+def _compute_logarithm(grey: Array) -> Array | None:
+    """Return the logarithm of the brightness above the black level, or None without contrast."""
     samples = grey.ravel()[:: max(grey.size // 2**18, 1) | 1]
     low, high = np.quantile(samples, [0.02, 0.9995])
+    if low == 0 < high:  # a masked region must not hide the sensor's offset
+        offset = np.quantile(samples[samples > 0], 0.02)
+        low = offset if offset < high / 2 else low
     if min(grey.shape) < 8 or high <= low:
         return None
-    feature = np.log(np.clip((grey - low) / (high - low), 0, 1, dtype=np.float32) + LOG_OFFSET)
-    check_fourier_discs(feature)
-    pitch_range = _get_range(nominal_pitch, PITCH_TOLERANCE)
+    values = grey.clip(np.float32(low), np.float32(high))
+    values += np.float32(LOG_OFFSET * (high - low) - low)
+    values /= np.float32(high - low)
+    return np.log(values, out=values)
 
-    def move_to_image(lattice: Lattice) -> Lattice:
-        return replace(lattice, origin=tuple(np.add(lattice.origin, margins)))
 
-    peak_lattice = fit_lattice(feature, (0, math.inf))
-    is_extended = peak_lattice and measure_coverage(feature, peak_lattice) >= MIN_COVERAGE
-    if peak_lattice and is_extended:
-        contrast, radial_fraction = _measure_mean_lenslet(feature, peak_lattice)
-        is_unambiguous = (
-            radial_fraction > MIN_RADIAL_FRACTION
-            and peak_lattice.pitch < MIN_FOURIER_PITCH
-            and (peak_lattice.kind == "hexagonal" or abs(peak_lattice.angle) < MAX_UNSTATED_ANGLE)
-        )
-        if contrast > MIN_CONTRAST and (is_lenslet_image or is_unambiguous):
-            check_conventional_pitch(peak_lattice.pitch, image.shape)
-            is_near = pitch_range[0] <= peak_lattice.pitch <= pitch_range[1]
-            return _snap_lattice(move_to_image(peak_lattice), image.shape) if is_near else None
-    lattice = detect_integer_lattice(image)
-    if lattice and pitch_range[0] <= lattice.pitch <= pitch_range[1]:
-        return lattice
-    if peak_lattice and not is_extended and peak_lattice.pitch < MAX_SPARSE_PITCH:
-        if nominal_pitch is None:
-            pitch_range = _get_range(peak_lattice.pitch, SPOT_PERIOD_TOLERANCE)
-        tilings = [
-            create_integer_lattice(pitch, (-margins[0], -margins[1]))
-            for pitch in range(math.ceil(max(pitch_range[0], 3)), math.floor(pitch_range[1]) + 1)
-            if not any(length % pitch for length in image.shape[:2])
-        ]
-        lattice = _estimate_sparse_lattice(grey, pitch_range, tilings)
-        return lattice and move_to_image(lattice)
+def _compute_smoothness(image: Array) -> Array:
+    """Return minus the sum of each pixel's differences from its neighbours, as square roots."""
+    smoothness = np.zeros_like(image)
+    for values, result in ((image, smoothness), (image.T, smoothness.T)):
+        steps = np.sqrt(abs(values[1:] - values[:-1]))
+        result[1:] -= steps
+        result[:-1] -= steps
+    return smoothness
+
+
+def _search_lattice(
+    feature: Array, max_drift: float, *, is_coverage_required: bool
+) -> Lattice | None:
+    """Return the first fit to the strongest spectral peaks that the frame supports."""
+    for candidate in find_candidate_lattices(feature)[:CANDIDATE_COUNT]:
+        lattice, agreement, active_fraction = fit_lattice(feature, candidate)
+        coverage = agreement * active_fraction
+        support = agreement**2 * coverage * feature.size / lattice.pitch**2
+        is_extended = agreement >= MIN_AGREEMENT and support >= MIN_SUPPORT
+        if is_extended or coverage >= FULL_COVERAGE or not is_coverage_required:
+            lattice = _snap_lattice(lattice, feature.shape, max_drift)
+            amplitude, symmetry = measure_mean_lenslet(feature, lattice)
+            if amplitude > 0 and symmetry > MIN_SYMMETRY:
+                return lattice
     return None
 
 
-def prefer_rectified_lattice(lattice: Lattice, image: Array) -> Lattice:
-    """Return the integer lattice that tiles a specimen's `image`, if `lattice` is a biased copy."""
-    tiling = create_integer_lattice(round(lattice.pitch))
-    edge_drift = abs(math.radians(lattice.angle)) * max(image.shape[:2]) / 2
-    is_rectified = (
-        lattice != tiling
-        and edge_drift < 1
-        and not any(length % tiling.pitch for length in image.shape[:2])
-        and _measure_drift(lattice, tiling, image.shape) < MAX_SPECIMEN_DRIFT * tiling.pitch
-        and detect_integer_lattice(image) == tiling
-    )
-    return tiling if is_rectified else lattice
+def _select_lattice(
+    feature: Array,
+    tilings: list[Lattice],
+    fit: Lattice | None,
+    min_modulation: float = MIN_MODULATION,
+) -> Lattice | None:
+    """Return the tiling with the strongest symmetric mean lenslet, or else `fit`.
+
+    A specimen out of focus biases the fit, so a tiling needs only half of its amplitude.
+    """
+    if fit:
+        min_amplitude = measure_mean_lenslet(feature, fit)[0] / 2
+    else:
+        block_means = average_blocks(feature, max(min(feature.shape) // 12, 1))
+        signal = block_means.mean() - np.quantile(block_means, 0.1)
+        sigma = np.median(abs(feature[::3, ::3] - np.median(feature[::3, ::3]))) / 0.6745
+        min_amplitude = max(min_modulation * signal, MIN_SIGNIFICANCE * sigma / feature.size**0.5)
+    lattice = fit
+    for tiling in tilings:
+        amplitude, symmetry = measure_mean_lenslet(feature, tiling)
+        if amplitude > min_amplitude and symmetry > (MIN_SYMMETRY if fit else MIN_SPARSE_SYMMETRY):
+            lattice, min_amplitude = tiling, amplitude
+    return lattice
 
 
-def _get_range(value: float | None, factor: float) -> tuple[float, float]:
-    return (0, math.inf) if value is None else (value / factor, value * factor)
+def _translate_lattice(lattice: Lattice, offset: Array) -> Lattice:
+    return replace(lattice, origin=tuple(np.add(lattice.origin, offset)))
 
 
-def _measure_mean_lenslet(feature: Array, lattice: Lattice) -> tuple[float, float]:
-    """Return the mean lenslet's contrast, and the fraction of its variance that is radial."""
-    y, x = np.random.default_rng(0).integers(feature.shape, size=(2**16, 2)).T
-    points = lattice.map_from_pixels(x + 1j * y)
-    row_step = ROW_STEPS[lattice.kind]
-    rows = np.floor(points.imag / row_step.imag) + np.array([[0], [1]])
-    offsets = points - rows * row_step
-    offsets -= np.rint(offsets.real)
-    offsets = np.where(abs(offsets[0]) < abs(offsets[1]), *offsets)
-    values = (feature[y, x] - feature.mean()) / feature.std()
-
-    def compute_explained_variance(labels: Array) -> float:
-        counts = np.maximum(np.bincount(labels), 1)
-        return float(np.sum(np.bincount(labels, values) ** 2 / counts))
-
-    cells = (12 * (offsets.real + 1)).astype(int) * 24 + (12 * (offsets.imag + 1)).astype(int)
-    radii = abs(offsets)
-    inner_radius, outer_radius = np.quantile(radii, [0.3, 0.85])
-    contrast = values[radii <= inner_radius].mean() - values[radii >= outer_radius].mean()
-    radial_variance = compute_explained_variance((16 * radii).astype(int))
-    return float(contrast), radial_variance / max(compute_explained_variance(cells), 1e-30)
-
-
-def _snap_lattice(lattice: Lattice, size: Shape) -> Lattice:
+def _snap_lattice(lattice: Lattice, size: Shape, max_drift: float) -> Lattice:
     """Return the integer lattice that `lattice` approximates, if any: it needs no interpolation."""
     pitch = round(lattice.pitch)
-    corner = np.rint(np.subtract(lattice.origin, (pitch - 1) / 2)) % pitch
-    snapped = create_integer_lattice(pitch, tuple(corner))
-    return snapped if _measure_drift(lattice, snapped, size) <= MAX_DRIFT else lattice
-
-
-def _measure_drift(measured: Lattice, integer_lattice: Lattice, size: Shape) -> float:
-    """Return the greatest distance in pixels between corresponding lenslets of two lattices."""
-    if measured.kind != integer_lattice.kind:
-        return math.inf
-    shift = np.round(integer_lattice.map_from_pixels(np.array(complex(*measured.origin[::-1]))))
+    corner = np.rint(np.subtract(lattice.origin, (pitch - 1) / 2))
+    snapped = Lattice(pitch, tuple(corner + (pitch - 1) / 2))
     corners = np.array([0, size[1]]) + 1j * np.array([[0], [size[0]]])
-    drifts = integer_lattice.map_to_pixels(measured.map_from_pixels(corners) + shift) - corners
-    return float(abs(drifts).max())
+    drift = abs(snapped.map_to_pixels(lattice.map_from_pixels(corners)) - corners).max()
+    is_integer = lattice.kind == "square" and drift <= max_drift
+    return Lattice(pitch, tuple(corner % pitch + (pitch - 1) / 2)) if is_integer else lattice
 
 
-def _estimate_sparse_lattice(
-    grey: Array, pitch_range: tuple[float, float], tilings: list[Lattice]
-) -> Lattice | None:
-    """Return the lattice of a frame that is mostly background; `tilings` are preferred."""
-    smoothed = ndimage.gaussian_filter(grey, 0.8)
-    background = np.median(smoothed)
-    sigma = np.sqrt(2 * np.mean(np.square(np.minimum(smoothed - background, 0))))
-    is_lit = smoothed > background + max(4 * sigma, 0.002 * (smoothed.max() - background))
-    signal = is_lit * np.maximum(grey - background, 0)
-    if not 4 * pitch_range[0] ** 2 < np.count_nonzero(signal) < MAX_LIT_FRACTION * signal.size:
-        return None
-    from lfgmm.lenslets.sparse_lattice import SparseFrame  # scipy.optimize is slow to import
+def _measure_parallax(image: Array, lattice: Lattice) -> float:
+    """Return the evidence that the cells of an integer lattice are lenslets, not blocks of a photo.
 
-    frame = SparseFrame(signal)
-    for tiling in tilings:
-        if frame.measure_misfit(tiling) < MAX_MISFIT:
-            return tiling
-    misfit, lattice = frame.search_lattices(pitch_range)[0]
-    if misfit >= MAX_MISFIT:
-        return None
-    warnings.warn(
-        f"the frame shows only a few sources, so its {lattice} may be wrong by a few percent; "
-        "calibrate on a flat field for an accurate one",
-        stacklevel=2,
-    )
-    return lattice
+    In a photo, also an enlarged or compressed one, two adjacent pixels differ less than two that
+    are a cell apart. Across the boundary of two lenslets, parallax makes them differ more. The
+    result is the relative excess, summed over the blocks of lenslets that have one.
+    """
+    corner = get_integer_corner(lattice)
+    if corner is None:
+        return 0.0
+    views = split_lenslets(image[..., None], (int(lattice.pitch),) * 2, corner)[..., 0]
+    if views.mean((2, 3)).std() > MAX_SHADING * image.std():  # spots, whose period is no pitch
+        return 0.0
+    differences = np.zeros((2, views.shape[2] - 1, views.shape[3] - 1))
+    for first, last, following in (
+        (views[:, 0], views[:, -1], np.s_[:, :-1, 1:]),
+        (views[0], views[-1], np.s_[:, 1:, :-1]),
+    ):
+        differences[0] += abs(first[following] - last[:, :-1, :-1]).sum(0)
+        for view in (first, last):
+            differences[1] += abs(view[following] - view[:, :-1, :-1]).sum(0) / 2
+    for axis in (1, 2):
+        starts = np.arange(0, differences.shape[axis], PARALLAX_BLOCK_SIZE)
+        differences = np.add.reduceat(differences, starts, axis)
+    adjacent, distant = differences
+    return float(np.maximum(adjacent - distant, 0).sum() / max(distant.sum(), 1e-30))

@@ -18,17 +18,9 @@ from lfgmm.io.layouts.lenslets import split_lenslets
 from lfgmm.io.load_options import LoadOptions
 from lfgmm.io.record import LightFieldRecord, PathLike, create_record_from_views
 from lfgmm.lenslets import raw_frames
-from lfgmm.lenslets.calibration import (
-    estimate_lattice,
-    prefer_rectified_lattice,
-)
+from lfgmm.lenslets.calibration import estimate_lattice, get_integer_corner
 from lfgmm.lenslets.lattice import Lattice
 from lfgmm.lenslets.sampling import compute_sample_offsets, sample_views
-from lfgmm.lenslets.unsupported_frames import (
-    UNSUPPORTED_DESIGNS,
-    check_conventional_pitch,
-    check_unfocused_views,
-)
 
 MAX_NORMALIZED_VALUE = 2  # a float frame with larger values is in counts, not in [0, 1]
 
@@ -72,7 +64,7 @@ def decode_lenslet_image(
     if lattice is None:
         assert options.grid is not None
         decode = partial(split_lenslets, grid=options.grid)
-    elif (corner := _get_integer_corner(lattice, options.grid)) is not None:
+    elif (corner := get_integer_corner(lattice)) and options.grid in (None, (lattice.pitch,) * 2):
         decode = partial(split_lenslets, grid=(int(lattice.pitch),) * 2, corner=corner)
     else:
         view_count = get_view_count(lattice)
@@ -80,11 +72,8 @@ def decode_lenslet_image(
         offsets = compute_sample_offsets(grid, 1 / get_views_per_pitch(lattice, options))
         decode = partial(sample_views, lattice=lattice, offsets=offsets)
     is_resampled = decode.func is sample_views
-    is_calibrated = lattice is not None and options.origin is None and options.lattice is None
     if not is_resampled and flat is None and dark is None and options.bayer is None:
         views = decode(image.stack_alpha())
-        if is_calibrated:
-            check_unfocused_views(views)
         return create_record_from_views(views, image, detection_source, "lenslet")
 
     frame = _normalize_image(image, "the frame")
@@ -103,8 +92,6 @@ def decode_lenslet_image(
     weights = None
     if flat is not None:
         views, weights = raw_frames.divide_by_flat(views, decode_corrected(flat))
-    if is_calibrated:
-        check_unfocused_views(views)
     views = views[..., 0] if views.shape[4] == 1 else views
     return LightFieldRecord(
         views, 1, weights=weights, detection_source=detection_source, layout="lenslet"
@@ -129,7 +116,6 @@ def select_lattice(frame: Array, flat: Array | None, options: LoadOptions) -> tu
         nominal = replace(Lattice(pitch, ((pitch - 1) / 2,) * 2), **stated)
         if options.origin is not None:
             return nominal, "as given"
-        check_conventional_pitch(pitch, frame.shape)
 
     name = "pixels" if flat is None else "flat field"
     pixels = check_finite(frame, "the frame") if flat is None else flat
@@ -147,10 +133,8 @@ def select_lattice(frame: Array, flat: Array | None, options: LoadOptions) -> tu
     if lattice is None:
         source = "frame" if flat is None else "flat field"
         raise _create_calibration_error(source, frame.shape, pitch, is_flat=flat is not None)
-    if flat is None:
-        lattice = prefer_rectified_lattice(lattice, frame)
     lattice = replace(lattice, **stated)
-    is_integer = _get_integer_corner(lattice, None) is not None
+    is_integer = get_integer_corner(lattice) is not None
     return lattice, f"{f'pitch {lattice.pitch:g}' if is_integer else lattice} from the {name}"
 
 
@@ -168,16 +152,6 @@ def get_views_per_pitch(lattice: Lattice, options: LoadOptions) -> float:
     """
     is_explicit = options.grid is not None or None not in (options.pitch, options.origin)
     return lattice.pitch if is_explicit else get_view_count(lattice)
-
-
-def _get_integer_corner(lattice: Lattice, grid: tuple[int, int] | None) -> tuple[int, ...] | None:
-    """Return the first pixel of the first lenslet, if the views need no interpolation."""
-    pitch = lattice.pitch
-    corner = np.subtract(lattice.origin, (pitch - 1) / 2) % pitch
-    if pitch % 1 or (corner % 1).any() or grid not in (None, (pitch, pitch)):
-        return None
-    is_aligned = lattice == Lattice(pitch, lattice.origin)
-    return tuple(map(int, corner)) if is_aligned else None
 
 
 def _read_source(source: PathLike | ArrayLike, name: str) -> DecodedImage:
@@ -229,7 +203,6 @@ def _create_layout_error() -> ParameterError:
         Parameter("layout", "pair"),
         " or ",
         Parameter("layout", "photo"),
-        f". {UNSUPPORTED_DESIGNS}",
     )
 
 
@@ -240,5 +213,5 @@ def _create_calibration_error(
     remedy = "" if is_flat else "; calibrate on a flat field, in which every lenslet is lit"
     return ParameterError(
         f"found no lattice of lenslets{constraint} in the {source} of {shape[0]}x{shape[1]} "
-        f"pixels{remedy}. {UNSUPPORTED_DESIGNS}"
+        f"pixels{remedy}"
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 
 import numpy as np
@@ -88,8 +89,10 @@ class Lattice:
         """Read a file that `save` wrote."""
         content = resolve_existing_path(path).read_bytes()
         with wrap_read_errors(path):
-            fields = json.loads(content) if content.lstrip().startswith(b"{") else {}
-            if fields.pop("format", None) != FILE_FORMAT:
+            fields = None
+            with suppress(ValueError):
+                fields = json.loads(content)
+            if not isinstance(fields, dict) or fields.pop("format", None) != FILE_FORMAT:
                 raise ValueError("not a lattice file; `lfgmm calibrate` or Lattice.save writes one")
             try:
                 return cls(**fields)

@@ -10,7 +10,6 @@ import tifffile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
-from scipy import ndimage
 from support import SHARED_DATA, convert_to_uint8, render_views, requires_shared_data
 
 import lfgmm
@@ -124,11 +123,11 @@ def test_a_sparse_rectified_frame_is_split_exactly():
     np.testing.assert_allclose(load_frame(frame)[3, 9], frame[3::15, 9::15] / 65535, rtol=1e-6)
 
 
-def test_a_sparse_rotated_frame_gives_the_lenslet_pitch_not_the_spot_period():
-    expected = Lattice(13.6, (160.3, 168.9), -0.8)
-    with pytest.warns(UserWarning, match="only a few sources"):
-        measured = lfgmm.calibrate_lenslets(render_sparse_frame(expected))
-    assert_same_lattice(measured, expected, (0.1, 0.5, 0.3))
+@pytest.mark.parametrize("size", [200, 330])
+def test_the_spot_period_of_a_sparse_frame_is_not_taken_for_the_pitch(size):
+    frame = render_sparse_frame(Lattice(13.6, (size / 2, size / 2 + 3), -0.8), (size, size))
+    with pytest.raises(ValueError, match="calibrate on a flat field"):
+        lfgmm.calibrate_lenslets(frame)
 
 
 def test_an_integer_pitch_comes_from_the_pixels_a_sidecar_or_an_option(tmp_path):
@@ -224,7 +223,7 @@ def test_frame_selects_from_pages_and_from_a_directory_in_numeric_order(tmp_path
         lfgmm.load("series", pitch=11.3)
     tifffile.imwrite("series/u0.tif", frames[0])
     tifffile.imwrite("series/u1.tif", frames[0])
-    with pytest.raises(ValueError, match=r"several series, such as 't#\.tif' and 'u#\.tif'"):
+    with pytest.raises(ValueError, match=r"'u0\.tif' is not named like the frames"):
         lfgmm.load("series", frame=2)
 
 
@@ -264,29 +263,29 @@ def test_an_image_without_lenslets_is_refused(name):
         load_frame(image, pitch=15.4)
 
 
-@pytest.mark.parametrize("options", [{}, {"pitch": 130}])
-@pytest.mark.parametrize("kind", ["square", "hexagonal"])
-def test_a_fourier_frame_is_refused_without_advice(kind, options):
-    centres, offsets = compute_coordinates(Lattice(130, (195, 195), kind=kind), (390, 390))
-    scene = skimage.data.camera()[
-        np.int32(offsets.imag * 130) + 99, np.int32(offsets.real * 130) + 250
-    ]
-    frame = np.float32((scene + 30.0) * (abs(offsets) < 0.47) * (abs(centres) < 1.5))
-    with pytest.raises(ValueError, match=r"3 lenslets .* Fourier light-field microscope") as error:
-        load_frame(frame, **options)
-    assert "=" not in str(error.value)
+@pytest.mark.parametrize(
+    ("name", "factor", "resampling", "quality"),
+    [
+        ("rocket", 3, Image.Resampling.BICUBIC, 90),
+        ("astronaut", 1, Image.Resampling.BICUBIC, 5),
+        ("coffee", 4, Image.Resampling.NEAREST, 100),
+        ("brick", 2, Image.Resampling.LANCZOS, 30),
+    ],
+)
+def test_an_enlarged_or_compressed_photo_has_no_lenslets(name, factor, resampling, quality):
+    photo = Image.fromarray(getattr(skimage.data, name)()[:192, :192])
+    photo.resize((192 * factor,) * 2, resampling).save("photo.jpg", quality=quality)
+    with pytest.raises(ValueError, match="cannot detect the view layout"):
+        lfgmm.load("photo.jpg")
 
 
-def test_a_focused_plenoptic_frame_is_refused_but_a_defocused_conventional_one_is_not():
-    lattice = Lattice(23.4, (10, 10))
-    centres, offsets = compute_coordinates(lattice, (420, 420))
-    points = 100 + 100j + 7 * centres - 23.4 * offsets
-
-    def render_frame(scene):
-        sampled = ndimage.map_coordinates(scene, [points.imag, points.real], order=1)
-        return sampled * render_flat(lattice, (420, 420))
-
-    scene = np.float32(skimage.data.gravel())
-    with pytest.raises(ValueError, match="shifted by 7 pixels, as in a focused plenoptic"):
-        load_frame(render_frame(scene))
-    assert load_frame(render_frame(ndimage.uniform_filter(scene, 7))).shape[:2] == (23, 23)
+def test_the_lattice_is_found_behind_a_defocused_checkerboard():
+    expected = Lattice(9.93, (0, 0), kind="hexagonal")
+    centres, offsets = compute_coordinates(expected, (600, 600))
+    points = (centres + 10 * offsets - 30 - 30j) / 15
+    scene = np.where((np.floor(points.real) + np.floor(points.imag)) % 2, 1, 0.03)
+    scene[np.maximum(abs(points.real), abs(points.imag)) > 1.4] = 0.3
+    frame = np.random.default_rng(0).poisson(900 * scene * render_flat(expected, (600, 600))) + 168
+    measured = lfgmm.calibrate_lenslets(frame)
+    assert measured.kind == "hexagonal"
+    assert measured.pitch == pytest.approx(expected.pitch, abs=0.01)

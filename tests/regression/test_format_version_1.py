@@ -13,6 +13,7 @@ from support import add_noise, compute_psnr, render_views
 
 import lfgmm
 from lfgmm import dnb, priors
+from lfgmm.networks.depth_models import resolve_model
 
 DIRECTORY = Path(__file__).parent / "format_version_1"
 TOLERANCE = 0.3  # dB; the pins of test_quality.py catch smaller losses of the methods themselves
@@ -55,6 +56,8 @@ def test_float_light_field_keeps_its_values_and_per_view_disparity():
         ("disparity_prior.h5", priors.load),
         ("refiner.h5", priors.load),
         ("upscaler.h5", priors.load),
+        ("upscaler_with_fusion.h5", priors.load),
+        ("depth_decoder.h5", lambda path: resolve_model(path, None).decoder),
         ("dictionary.h5", dnb.Dictionary.load),
         ("depth_network.h5", dnb.DepthNetwork.load),
     ],
@@ -78,10 +81,13 @@ def test_refiner_denoises(views):
     assert compute_psnr(result, views) > 32.34 - TOLERANCE
 
 
-def test_upscaler_super_resolves(views):
+@pytest.mark.parametrize(
+    ("name", "expected_psnr"), [("upscaler.h5", 29.47), ("upscaler_with_fusion.h5", 30.69)]
+)
+def test_upscaler_super_resolves(views, name, expected_psnr):
     observed = lfgmm.operators.Downsample(views.shape, 2).forward(views)
-    result = lfgmm.super_resolve(observed, prior=priors.load(DIRECTORY / "upscaler.h5"))
-    assert compute_psnr(result, views) > 29.47 - TOLERANCE
+    result = lfgmm.super_resolve(observed, prior=priors.load(DIRECTORY / name))
+    assert compute_psnr(result, views) > expected_psnr - TOLERANCE
 
 
 def test_dictionary_denoises(views):
@@ -99,3 +105,32 @@ def test_depth_network_estimates_the_same_depth():
         [1.013, 0.951, 0.905, 0.905, 1.035, 0.906],
     ]
     np.testing.assert_allclose(depth[12::25, 12::25], expected, atol=0.02)
+
+
+def test_depth_decoder_decodes_the_same_features():
+    rng = np.random.default_rng(0)
+    features = rng.standard_normal((1, 4, 6, 1920), np.float32)
+    decoder = resolve_model(DIRECTORY / "depth_decoder.h5", None).decoder
+    log_depth = decoder.run_graph(features, rng.random((1, 16, 24, 3), np.float32))[0]
+    expected = [[0.1060, 0.1100, 0.1060], [0.0549, 0.0292, 0.0823]]
+    np.testing.assert_allclose(log_depth[4::8, 4::8], expected, atol=1e-3)
+
+
+def test_lattice_has_all_its_fields():
+    expected = lfgmm.Lattice(10.005, (4.25, 6.5), -0.115, kind="hexagonal", aspect=1.002)
+    assert lfgmm.Lattice.load(DIRECTORY / "lattice.json") == expected
+
+
+@pytest.mark.parametrize("name", ["volume.ome.tif", "volume_series.ome.tif"])
+def test_volume_keeps_its_values_and_scale(name):
+    volume, voxel_size = lfgmm.microscopy.load_volume(DIRECTORY / name)
+    np.testing.assert_array_equal(volume, create_ramp(2, 3, 6, 8), strict=True)
+    assert voxel_size == (2, 0.5, 0.25)
+
+
+@pytest.mark.parametrize(
+    "name", ["mosaic.png", "lenslets.png", "pages.tif", "views.mat", "views.npy", "views.npz"]
+)
+def test_light_field_in_a_common_format_needs_no_options(name):
+    expected = create_ramp(2, 3, 6, 8, 3) / 65535
+    np.testing.assert_allclose(lfgmm.load(DIRECTORY / name), expected, rtol=1e-6)

@@ -100,11 +100,12 @@ def _compute_settings_fingerprint(context: click.Context) -> str:
     from lfgmm.core.fingerprint import compute_fingerprint
     from lfgmm.io.errors import resolve_existing_path
 
-    settings = {
-        name: resolve_existing_path(value) if isinstance(value, Path) else value
-        for name, value in context.params.items()
-        if name not in _EXECUTION_PARAMETERS and value is not None
-    }
+    settings = {}
+    for name, value in context.params.items():
+        if name not in _EXECUTION_PARAMETERS and value is not None:
+            # Some options, such as --blur, take a keyword or a file.
+            is_path = isinstance(value, Path) or (isinstance(value, str) and Path(value).is_file())
+            settings[name] = resolve_existing_path(value) if is_path else value
     return compute_fingerprint(context.command.name, settings)
 
 

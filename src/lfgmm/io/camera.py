@@ -1,12 +1,12 @@
 """The camera that an HCI benchmark scene stores in its parameters.cfg."""
 
 import zipfile
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from lfgmm.core.point_cloud import Camera
 from lfgmm.core.types import Shape
 from lfgmm.io.errors import resolve_existing_path
-from lfgmm.io.formats import hci
+from lfgmm.io.formats import directory, hci
 from lfgmm.io.record import PathLike
 
 OPTICS_KEYS = ("focal_length_mm", "sensor_size_mm", "baseline_mm", "focus_distance_m")
@@ -35,17 +35,12 @@ def read_camera(path: PathLike, size: Shape) -> Camera | None:
 
 
 def _read_configuration(path: Path) -> bytes:
-    if path.is_dir():
-        paths = [child for child in path.iterdir() if child.name.lower() == hci.CONFIGURATION_NAME]
-        return paths[0].read_bytes() if paths else b""
-    if not zipfile.is_zipfile(path):
-        return path.read_bytes() if path.suffix.lower() == ".cfg" else b""
-    with zipfile.ZipFile(path) as archive:
-        names = archive.namelist()
-        names = [
-            name for name in names if PurePosixPath(name.lower()).name == hci.CONFIGURATION_NAME
-        ]
-        return archive.read(names[0]) if len(names) == 1 else b""
+    if path.suffix.lower() == ".cfg":
+        return path.read_bytes()
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            return directory.read_configuration(zipfile.Path(archive))
+    return directory.read_configuration(path) if path.is_dir() else b""
 
 
 def _parse_number(content: bytes, key: str) -> float | None:

@@ -4,7 +4,6 @@ import itertools
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import fields, replace
-from pathlib import Path
 
 import numpy as np
 
@@ -14,7 +13,6 @@ from lfgmm.core.validation import check_allocation_size
 from lfgmm.io import registry
 from lfgmm.io.errors import resolve_existing_path, wrap_read_errors
 from lfgmm.io.frame_series import Frame, list_frames
-from lfgmm.io.images import read_image
 from lfgmm.io.layouts import composite
 from lfgmm.io.layouts.axes import select_frame
 from lfgmm.io.load_options import LoadOptions
@@ -85,16 +83,9 @@ def read_array(path: PathLike) -> Array:
     module = registry.detect_input_format(source).import_module()
     if hasattr(module, "read_array"):
         with wrap_read_errors(path):
-            values = module.read_array(source)
-        if values is not None:
-            return values
-    elif not hasattr(module, "read"):
-        return _read_image_array(source)
+            return module.read_array(source)
     with open_record(source, LoadOptions()) as record, wrap_read_errors(path):
         check_allocation_size(record.pixels.shape, "the light field")
-        return np.array(record.pixels)[(0, 0) if record.is_image or record.raw_frame else ()]
-
-
-def _read_image_array(path: Path) -> Array:
-    pixels = read_image(path).pixels
-    return pixels[..., 0] if pixels.shape[2] == 1 else pixels
+        values = np.array(record.pixels)
+    values = values[..., 0] if values.shape[4:] == (1,) else values
+    return values[0, 0] if values.shape[:2] == (1, 1) else values

@@ -117,8 +117,6 @@ FORMATS = (
 # fmt: on
 
 _READ_ONLY_IMAGE_SUFFIXES = (".heic", ".heif", ".avif", ".jp2", ".tga")
-# These suffixes state a layout, not a format: the content is JPEG or PNG.
-_CROSSED_PAIR_SUFFIXES = (".jps", ".pns")
 # A file extension, as opposed to the end of a directory name such as "run_0.5" or "scene.v2".
 _FILE_SUFFIX = re.compile(r"\.(?!v\d+$)[a-z][a-z0-9]{1,3}")
 
@@ -136,11 +134,12 @@ def find_format_by_suffix(name: str) -> Format | None:
 
 def get_image_type(name: str) -> str | None:
     """Return the format's name or the suffix, if `name` is that of a visible still image."""
-    suffix = PurePath(name).suffix.lower()
+    if name.startswith("."):
+        return None
+    if (suffix := PurePath(name).suffix.lower()) in _READ_ONLY_IMAGE_SUFFIXES:
+        return suffix
     file_format = find_format_by_suffix(name)
-    if name.startswith(".") or not (file_format and file_format.max_image_size):
-        return suffix if suffix in _READ_ONLY_IMAGE_SUFFIXES and name[0] != "." else None
-    return file_format.name
+    return file_format.name if file_format and file_format.max_image_size else None
 
 
 def detect_format(name: str, header: bytes) -> Format:
@@ -163,11 +162,6 @@ def detect_input_format(path: Path) -> Format:
         return DIRECTORY
     with path.open("rb") as file:
         return detect_format(path.name, file.read(SIGNATURE_SIZE))
-
-
-def is_crossed_pair(path: PurePath) -> bool:
-    """Return whether the suffix of `path` marks a stereo pair with the right view first."""
-    return path.suffix.lower() in _CROSSED_PAIR_SUFFIXES
 
 
 def has_file_suffix(path: PurePath) -> bool:

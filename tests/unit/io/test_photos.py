@@ -15,6 +15,7 @@ import lfgmm
 from lfgmm.io.formats import heif
 from lfgmm.io.formats.heif import convert_depth_samples
 from lfgmm.io.photos import as_photo, read_embedded_inverse_depth, read_photo
+from lfgmm.io.reading import read_array
 
 PORTRAIT_PATH = Path(__file__).parent / "data" / "rotated_with_depth.heic"
 TEN_BIT_PATH = PORTRAIT_PATH.with_name("ten_bit.heic")
@@ -133,3 +134,10 @@ def test_heic_under_any_name_asks_for_its_extra(tmp_path, monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     with pytest.raises(ImportError, match="heic"):
         as_photo(tmp_path / "renamed.jpg")
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.tif", "a.gif", "a.bmp"])
+def test_map_has_its_stored_numbers(tmp_path, name):
+    Image.fromarray(PIXELS[..., 0]).save(tmp_path / name)
+    values = read_array(tmp_path / name)
+    np.testing.assert_array_equal(values[..., 0] if name == "a.gif" else values, PIXELS[..., 0])

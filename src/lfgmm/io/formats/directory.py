@@ -57,6 +57,11 @@ def read(path: Entry, options: LoadOptions, stack: contextlib.ExitStack) -> Ligh
     )
 
 
+def read_configuration(directory: Entry) -> bytes:
+    """Return the content of the parameters.cfg beside the views, or nothing."""
+    return _read_sidecar(list_files(_find_view_directory(directory)), hci.CONFIGURATION_NAME)
+
+
 def _find_view_directory(directory: Entry) -> Entry:
     """Descend to the one subdirectory with views, as in zip files and PlenoptiCam's exports."""
 

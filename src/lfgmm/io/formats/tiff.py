@@ -12,7 +12,6 @@ import numpy as np
 import tifffile
 
 from lfgmm.core.errors import Parameter, ParameterError
-from lfgmm.core.types import Array
 from lfgmm.core.validation import check_allocation_size
 from lfgmm.io.atomic_write import open_atomically, register_inputs
 from lfgmm.io.errors import GRID_PARAMETER, translate_decoder_errors
@@ -181,18 +180,6 @@ def _find_time_axis(pages: TiffPages) -> int | None:
             "not one time series; save each depth and position as its own file"
         )
     return axes[0] if axes else None
-
-
-def read_array(path: Path) -> Array | None:
-    """Read a file of one page; return None for a stack, which is read as a light field."""
-    with _open_file(path) as file:
-        if not _is_supported(file):
-            return None
-        pages = TiffPages(file)
-        if math.prod(pages.page_shape) > 1:
-            return None
-        pixels = pages.create_image(np.asarray(pages).reshape(pages.image_shape)).pixels
-    return pixels[..., 0] if pixels.shape[2] == 1 else pixels
 
 
 def _get_sample_options(channel_count: int, has_alpha: bool = False) -> dict[str, Any]:

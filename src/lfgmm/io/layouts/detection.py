@@ -11,7 +11,6 @@ from lfgmm.core.types import Shape
 from lfgmm.core.validation import check_grid
 from lfgmm.io.errors import GRID_PARAMETER
 from lfgmm.io.layouts.quilt import parse_quilt_name
-from lfgmm.io.layouts.stereo import find_stereo_descriptor
 from lfgmm.io.load_options import LAYOUTS, LoadOptions
 
 # The layout in the note of an image or map that is not a light field.
@@ -19,6 +18,11 @@ SINGLE_IMAGE = "image"
 PAIR_LAYOUTS = ("pair", "crossed")
 _NOTE_START = b"lfgmm layout="
 _NOTE = re.compile(_NOTE_START + rb"([a-z]+) grid=([1-9][0-9]{0,4})x([1-9][0-9]{0,4});")
+# The APP3 segment of a JPS file: length, identifier, length, separation, flags, layout, type.
+_JPS_DESCRIPTOR = re.compile(rb"\xff\xe3.._JPSJPS_...(.)(.)\x01", re.DOTALL)
+_MAX_DESCRIPTOR_OFFSET = 2**20
+_HALF_HEIGHT, _HALF_WIDTH, _LEFT_FIRST = 1, 2, 4
+_JPS_GRIDS = {2: (1, 2), 3: (2, 1)}
 
 
 class ImageLayout(NamedTuple):
@@ -88,17 +92,25 @@ def _find_statements(
             yield ImageLayout(name, tile_grid, "from the note in the file", 0, aspect_ratio)
     if quilt:
         yield ImageLayout("quilt", quilt.grid, "from the name", 0, quilt.aspect_ratio)
-    if stereo := find_stereo_descriptor(path, metadata):
-        yield ImageLayout(
-            stereo.layout,
-            stereo.grid,
-            stereo.detection_source,
-            pixel_aspect_ratio=stereo.pixel_aspect_ratio,
-        )
+    if descriptor := _JPS_DESCRIPTOR.search(metadata, 0, _MAX_DESCRIPTOR_OFFSET):
+        yield _parse_jps_descriptor(flags=descriptor[1][0], layout_code=descriptor[2][0])
+    elif path.suffix.lower() in (".jps", ".pns"):
+        yield ImageLayout("crossed", (1, 2), "from the suffix")
     if not (note or options.grid) and options.layout in (None, "lenslet"):
         for sidecar in (path.with_name(f"{path.name}.json"), path.with_suffix(".json")):
             if grid := _read_sidecar_grid(sidecar, size):
                 yield ImageLayout("lenslet", grid, f"from {sidecar.name}")
+
+
+def _parse_jps_descriptor(flags: int, layout_code: int) -> ImageLayout:
+    if layout_code not in _JPS_GRIDS:
+        raise ValueError("interleaved and anaglyph JPS files are not supported")
+    return ImageLayout(
+        "pair" if flags & _LEFT_FIRST else "crossed",
+        _JPS_GRIDS[layout_code],
+        "from the JPS descriptor",
+        pixel_aspect_ratio=(2 if flags & _HALF_WIDTH else 1) / (2 if flags & _HALF_HEIGHT else 1),
+    )
 
 
 def _read_sidecar_grid(sidecar: Path, size: Shape) -> tuple[int, int] | None:

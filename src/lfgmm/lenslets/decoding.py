@@ -203,6 +203,7 @@ def _create_layout_error() -> ParameterError:
         Parameter("layout", "pair"),
         " or ",
         Parameter("layout", "photo"),
+        ". To refocus a single photo, use from-image",
     )
 
 

@@ -45,7 +45,7 @@ def test_download_is_pinned_goes_to_our_cache_and_happens_once(tmp_path, monkeyp
     huggingface_hub = pytest.importorskip("huggingface_hub")
     downloads = []
 
-    def download(name, revision, allow_patterns, cache_dir, local_files_only=False):
+    def download(name, revision, cache_dir, local_files_only=False, **options):
         if local_files_only and not downloads:
             raise FileNotFoundError
         if not local_files_only:

@@ -50,7 +50,7 @@ def _fetch_model(name: str) -> str:
             directory = Path(fetch(cache_dir=cache, local_files_only=True))
             if all(any(directory.glob(pattern)) for pattern in _MODEL_FILES):
                 return str(directory)
-    return fetch(cache_dir=cache_directory)
+    return fetch(cache_dir=cache_directory, max_workers=1)  # only one of the files is large
 
 
 @contextmanager

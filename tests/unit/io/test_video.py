@@ -100,5 +100,5 @@ def test_small_animation_that_states_a_huge_canvas_is_refused(tmp_path, name):
     else:
         data[24:30] = (2999).to_bytes(3, "little") * 2
     path.write_bytes(data)
-    with pytest.raises(ValueError, match="20 frames of 3000x3000 pixels"):
+    with pytest.raises(ValueError, match="frames of 3000x3000 pixels"):
         lfgmm.load(path)

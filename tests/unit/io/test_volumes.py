@@ -66,3 +66,20 @@ def test_missing_planes_are_refused_without_a_large_allocation(tmp_path, read, o
         assert tracemalloc.get_traced_memory()[1] < 10**7
     finally:
         tracemalloc.stop()
+
+
+def test_truncated_imagej_stack_with_one_page_header_is_refused(tmp_path):
+    stack = np.ones((9, 40, 40), np.uint16)
+    tifffile.imwrite(path := tmp_path / "a.tif", stack, imagej=True, truncate=True)
+    path.write_bytes(path.read_bytes()[: stack.nbytes // 2])
+    with pytest.raises(ValueError, match="missing"):
+        lfgmm.load(path, layout="photo")
+
+
+@pytest.mark.parametrize("shape", [(1, 5, 6, 7, 3), (1, 5, 6, 7), (2, 3, 6, 7, 3)])
+def test_views_in_an_ome_tiff_are_planes_and_keep_their_grid(tmp_path, shape):
+    lf = np.random.default_rng(0).random(shape, np.float32)
+    lfgmm.save(path := tmp_path / "a.ome.tif", lf)
+    with tifffile.TiffFile(path) as file:
+        assert file.series[0].sizes["Z"] == shape[0] * shape[1]
+    np.testing.assert_array_equal(lfgmm.load(path), lf)

@@ -1,6 +1,7 @@
 """Images that Pillow decodes, for the formats that have no module and as a base for others."""
 
 import io
+import re
 from collections.abc import Sequence
 from typing import Any, BinaryIO
 
@@ -13,12 +14,15 @@ from lfgmm.io.images import DecodedImage, check_image_size, decode_pillow_image
 # A few bytes can state a canvas of gigabytes. Photos and renderings have under 100 pixels per byte.
 MAX_UNCHECKED_PIXEL_COUNT = 2**24
 MAX_PIXELS_PER_BYTE = 2000
+_GIF_FRAME_SIZE = re.compile(rb"\x21\xf9\x04.{4}\x00,.{4}(.{4})", re.DOTALL)  # after its timing
 
 
 def decode_frames(data: bytes) -> list[DecodedImage]:
     """Decode all frames."""
-    if data.startswith(b"GIF"):  # opening it allocates the canvas
-        _check_pixel_count(1, *np.frombuffer(data[6:10].ljust(4), "<u2").tolist(), len(data))
+    if data.startswith(b"GIF"):  # opening it allocates the canvas, which any frame can enlarge
+        sizes = [data[6:10].ljust(4), *_GIF_FRAME_SIZE.findall(data)]
+        width, height = np.frombuffer(b"".join(sizes), "<u2").reshape(-1, 2).max(0).tolist()
+        _check_pixel_count(max(len(sizes) - 1, 1), width, height, len(data))
     with translate_decoder_errors():
         image = Image.open(io.BytesIO(data))
         frame_count = getattr(image, "n_frames", 1)

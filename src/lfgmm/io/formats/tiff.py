@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
@@ -24,7 +25,8 @@ from lfgmm.io.layouts.axes import Axes, create_record_from_views_array, order_ax
 from lfgmm.io.load_options import LoadOptions
 from lfgmm.io.record import MAX_COLOUR_CHANNEL_COUNT, LightFieldRecord
 
-_SHAPE_KEY = "light_field"  # in the JSON description of our own stacks
+# In the description of our own stacks, which is JSON or OME-XML.
+_STATED_SHAPE = re.compile(r"light_field\W+(\d{1,9}(?:, ?\d{1,9}){3,4})")
 
 
 def _open_file(source: Path | BinaryIO, **options: Any) -> tifffile.TiffFile:
@@ -73,9 +75,9 @@ def _interpret_page_axes(
 ) -> tuple[Axes | None, str]:
     """Return the axis names of `pages`, or None if only the shape can tell, and their source."""
     image_axes = ("y", "x", "channel")[: len(pages.image_shape)]
-    with translate_decoder_errors():
-        stated_shape = (file.shaped_metadata or [{}])[0].get(_SHAPE_KEY)
-    if isinstance(stated_shape, list) and math.prod(stated_shape) == math.prod(pages.shape):
+    match = _STATED_SHAPE.search(file.pages.first.description)
+    stated_shape = list(map(int, match[1].split(","))) if match else []
+    if stated_shape and math.prod(stated_shape) == math.prod(pages.shape):
         pages.page_shape = tuple(stated_shape[:2])
         pages.image_shape = tuple(stated_shape[2:])
         axes = ("row", "column", "y", "x", "channel")[: len(stated_shape)]
@@ -214,11 +216,17 @@ def write(path: Path, record: LightFieldRecord, overwrite: bool) -> None:
     """Write one page for each view, in row-major order."""
     pixels = record.read_full_range_pixels()
     sample_axis = (record.channel_count,) if record.channel_count > 1 else ()
+    metadata: dict[str, Any] = {"light_field": pixels.shape}
+    is_ome = path.stem.lower().endswith(".ome")
+    if is_ome:  # the planes of a focal stack
+        axes = "ZYXS" if sample_axis else "ZYX"
+        metadata = {"axes": axes, "Description": f"light_field {pixels.shape}"}
     with open_atomically(path, overwrite) as file:
         tifffile.imwrite(
             file,
             pixels.reshape(-1, *pixels.shape[2:4], *sample_axis),
-            metadata={_SHAPE_KEY: pixels.shape},
+            ome=is_ome,
+            metadata=metadata,
             iccprofile=filter_icc_profile(record.icc_profile, record.channel_count),
             **_get_sample_options(record.channel_count),
         )

@@ -197,6 +197,9 @@ def select_series(file: tifffile.TiffFile) -> list[tifffile.TiffPageSeries]:
         largest = max(all_series, key=lambda series: series.keyframe.size)
     if not largest.size or largest.dtype is None:
         raise create_damage_error("it has no pixels")
+    is_cut = len(file.pages) == 1 and file.filehandle.size > 2 * largest.keyframe.nbytes
+    if is_cut and largest.kind != "imagej" and (file.imagej_metadata or {}).get("images", 1) > 1:
+        raise create_damage_error("planes that its ImageJ metadata states are missing")
     selected = []
     for series in all_series:
         page = series.keyframe

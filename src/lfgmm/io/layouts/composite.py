@@ -109,9 +109,7 @@ def _split_tiles(pixels: Array, layout: ImageLayout) -> Array:
     if layout.name == "quilt":
         return quilt.split_quilt(pixels, grid)
     if required_grid and sorted(grid) != sorted(required_grid):
-        raise ParameterError(
-            Parameter("layout", layout.name), " conflicts with ", Parameter("grid", grid)
-        )
+        raise ParameterError(Parameter("grid", grid), f" does not fit the layout '{layout.name}'")
     views = mosaic.split_mosaic(pixels, grid, layout.border)
     views = views.reshape(*(required_grid or grid), *views.shape[2:])
     return views[:, ::-1] if layout.name == "crossed" else views

@@ -121,8 +121,8 @@ def _read_sidecar_grid(sidecar: Path, size: Shape) -> tuple[int, int] | None:
         return None
     try:
         shape = json.loads(content)["DecodeOptions"]["LFSize"]
-        grid = check_grid(shape[:2])
-        view_size = check_grid(shape[2:4])
+        grid = check_grid(shape[:2], "LFSize")
+        view_size = check_grid(shape[2:4], "LFSize")
     except (ValueError, KeyError, TypeError) as error:
         raise ParameterError(
             f"'{sidecar.name}' has no valid DecodeOptions.LFSize ({error}); correct it, or pass ",

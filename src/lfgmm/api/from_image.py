@@ -2,13 +2,14 @@
 
 import math
 from concurrent.futures import Executor
-from typing import Any
+from typing import Literal, TypedDict, Unpack, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from lfgmm.analysis import SceneAnalysis
 from lfgmm.core.errors import Parameter, ParameterError
+from lfgmm.core.types import Array
 from lfgmm.core.validation import check_allocation_size, check_grid
 from lfgmm.execution.executor import TileExecutor
 from lfgmm.io.photos import Photo, as_photo, read_embedded_inverse_depth
@@ -20,6 +21,46 @@ from lfgmm.rendering.focus import Focus, check_focus
 from lfgmm.rendering.single_image import SingleImageProblem
 
 
+class _Options(TypedDict, total=False):
+    depth: ArrayLike | None
+    disparity: ArrayLike | None
+    model: ModelArgument | None
+    model_output: str | None
+    device: str
+    parallax: float
+    focus: Focus | None
+    psf: float
+    method: str
+    rng: int | np.random.Generator | None
+    workers: int | None
+    executor: Executor | None
+    progress: bool | None
+
+
+@overload
+def from_image(
+    photo: Photo,
+    grid: tuple[int, int] = ...,
+    *,
+    return_disparity: Literal[False] = ...,
+    **options: Unpack[_Options],
+) -> Array: ...
+@overload
+def from_image(
+    photo: Photo,
+    grid: tuple[int, int] = ...,
+    *,
+    return_disparity: Literal[True],
+    **options: Unpack[_Options],
+) -> tuple[Array, Array]: ...
+@overload
+def from_image(
+    photo: Photo,
+    grid: tuple[int, int] = ...,
+    *,
+    return_disparity: bool,
+    **options: Unpack[_Options],
+) -> Array | tuple[Array, Array]: ...
 def from_image(
     photo: Photo,
     grid: tuple[int, int] = (5, 5),
@@ -38,7 +79,7 @@ def from_image(
     workers: int | None = None,
     executor: Executor | None = None,
     progress: bool | None = None,
-) -> Any:
+) -> Array | tuple[Array, Array]:
     """Make a light field from one photo, which becomes its reference view.
 
     Parameters
@@ -49,7 +90,7 @@ def from_image(
         Rows and columns of views.
     depth : array (y, x), optional
         Relative depth, greater for farther, of any size with the photo's aspect ratio. NaN,
-        infinity and zero are holes. By default it is read from a HEIC file, or
+        infinity and zero are holes. By default it is read from a phone's portrait file, or
         estimated.
     disparity : array (y, x), optional
         In place of `depth`: pixels of the photo per view step, used at that scale. NaN and
@@ -134,4 +175,4 @@ def from_image(
     )
     lf, disparity_maps = synthesize(problem, tile_executor)
     lf = lf.reshape(*grid, *image.shape)
-    return (lf, disparity_maps) if return_disparity else lf
+    return lf if disparity_maps is None else (lf, disparity_maps)

@@ -6,6 +6,7 @@ from typing import BinaryIO
 from PIL import JpegImagePlugin
 
 from lfgmm.io.errors import translate_decoder_errors
+from lfgmm.io.formats.jpeg_depth import decode_inverse_depth as decode_inverse_depth
 from lfgmm.io.formats.pillow import decode_selected_frames, encode_with_pillow
 from lfgmm.io.images import DecodedImage
 

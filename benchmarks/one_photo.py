@@ -17,11 +17,13 @@ from timing import measure_best_time
 import lfgmm
 from lfgmm.core.levels import Levels
 from lfgmm.core.lightfield import compute_view_offsets
-from lfgmm.dnb.layers import ATOM_COUNT, SWEEP_COUNT, encode_layers
+from lfgmm.dnb.colourization import refine_reference_disparity
+from lfgmm.dnb.layers import ATOM_COUNT, SWEEP_COUNT, encode_layer, encode_layers
 from lfgmm.dnb.pipeline import learn_model
 from lfgmm.imaging.filling import fill_smoothly
 from lfgmm.imaging.interpolation import sample_image
 from lfgmm.imaging.resampling import downsample_mean, resize_image
+from lfgmm.rendering.single_image import dilate_outlines
 from lfgmm.stereo.projection import project_disparity
 
 MAX_SECONDS = 4
@@ -101,13 +103,21 @@ def score_dnb_ablation(paths) -> None:
         coarse = resize_image(resize_image(exact, np.floor_divide(exact.shape, 16)), exact.shape)
         for depth, disparity in (("given", exact), ("coarse", coarse)):
             renderer = model.create_renderer(image, disparity)
-            unrefined_layers = encode_layers(model.dictionaries, image, disparity)
+            unrefined = dilate_outlines(disparity, 2)
+            undilated = refine_reference_disparity(disparity, 2, image, model.dictionaries[0])
+            averaged_layers = renderer.layers[:1]
+            for layer in renderer.layers[1:]:
+                mean = downsample_mean(averaged_layers[-1].image)
+                averaged_layers.append(encode_layer(layer.dictionary, mean, layer.disparity))
             renderers = {
                 "DNB": renderer,
                 "one layer": replace(renderer, layers=renderer.layers[:1]),
                 "one level": replace(renderer, temperature=0.01),
-                "no reference colourization": replace(renderer, layers=unrefined_layers),
+                "averaging for Equation 7": replace(renderer, layers=averaged_layers),
             }
+            for name, values in (("no colourization", unrefined), ("no dilation", undilated)):
+                layers = encode_layers(model.dictionaries, image, values)
+                renderers[name] = replace(renderer, layers=layers)
             results = {"propagation": [propagate_depth(image, disparity, o) for o in VIEW_OFFSETS]}
             for name, variant in renderers.items():
                 results[name] = [variant.render_layers(offset)[0].image for offset in VIEW_OFFSETS]

@@ -8,7 +8,7 @@ from lfgmm.imaging.resampling import resize_image
 from lfgmm.io.photos import Photo, as_photo, read_embedded_inverse_depth
 from lfgmm.networks.depth_models import (
     ModelArgument,
-    create_model_input,
+    estimate_inverse_depth,
     load_default_model,
     normalize_image,
     resolve_model,
@@ -32,7 +32,7 @@ def estimate_depth(
     photo : array (y, x[, channel]), path or PIL image
         A file's EXIF orientation is applied.
     model : DepthNetwork, str or path, optional
-        By default, the depth map of a HEIC file that has one. Otherwise DINOv2 with our decoder if
+        By default, the depth map in a HEIC or JPEG file. Otherwise DINOv2 with our decoder if
         the extra ``lfgmm[depth]`` is installed, and else ``"cnn"``: the DNB paper's network, which
         runs offline and is trained only on rooms. Also accepted are an .h5 file that
         `DepthNetwork.save` wrote, a directory with ``facebook/dinov2-small``, and the name or
@@ -55,10 +55,8 @@ def estimate_depth(
     inverse_depth = None if depth_model else read_embedded_inverse_depth(photo)
     if inverse_depth is None:
         depth_model = depth_model or load_default_model()
-        log_depth = depth_model.estimate_log_depth(create_model_input(image, levels), device)
-        log_depth = log_depth - np.median(log_depth)
+        inverse_depth = estimate_inverse_depth(depth_model, image, levels, device)
         if isinstance(depth_model, DepthNetwork):  # its discontinuities are unreliable
-            return np.exp(resize_image(log_depth, image.shape))
-        inverse_depth = np.exp(-log_depth)
+            return np.exp(resize_image(-np.log(inverse_depth), image.shape))
     inverse_depth = upsample_inverse_depth(inverse_depth, normalize_image(image, levels))
     return np.median(inverse_depth) / inverse_depth

@@ -20,7 +20,12 @@ from lfgmm.imaging.interpolation import sample_image
 from lfgmm.imaging.resampling import resize_image
 from lfgmm.networks.depth_network import DepthNetwork
 from lfgmm.rendering.parallax import subtract_focus_disparity
-from lfgmm.rendering.single_image import RenderView, SingleImageProblem, render_tiles
+from lfgmm.rendering.single_image import (
+    RenderView,
+    SingleImageProblem,
+    dilate_outlines,
+    render_tiles,
+)
 from lfgmm.stereo.projection import project_disparity
 
 # A large image is learnt from a grid of blocks, which bounds the time.
@@ -67,6 +72,7 @@ class DnbModel:
         disparity = refine_reference_disparity(
             disparity, self.max_view_offset, image, self.dictionaries[0]
         )
+        disparity = dilate_outlines(disparity, self.max_view_offset)
         layers = encode_layers(self.dictionaries, image, disparity)
         return DnbRenderer(layers, self.unpooling_sigmas, self.max_view_offset, self.temperature)
 

@@ -93,6 +93,12 @@ def _is_backbone_directory(path: Path) -> bool:
         return (config.get("model_type"), config.get("hidden_size")) == ("dinov2", 384)
 
 
+def estimate_inverse_depth(model: DepthModel, image: Array, levels: Levels, device: str) -> Array:
+    """Return the inverse depth of an image (y, x, channel), with median 1 and at any size."""
+    log_depth = model.estimate_log_depth(create_model_input(image, levels), device)
+    return np.exp(np.median(log_depth) - log_depth)
+
+
 def normalize_image(image: Array, levels: Levels) -> Array:
     """Map the range of the values that are not outliers to [0, 1], and clip the outliers."""
     margin = OUTLIER_MARGIN * levels.span

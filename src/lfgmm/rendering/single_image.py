@@ -19,7 +19,7 @@ from lfgmm.imaging.interpolation import sample_image
 from lfgmm.imaging.resampling import resize_image
 from lfgmm.networks.depth_models import (
     DepthModel,
-    create_model_input,
+    estimate_inverse_depth,
     load_default_model,
     normalize_image,
 )
@@ -79,9 +79,7 @@ class SingleImageProblem:
             inverse_depth = self.inverse_depth
             if inverse_depth is None:
                 model = self.model or load_model()
-                model_input = create_model_input(self.image, self.levels)
-                log_depth = model.estimate_log_depth(model_input, self.device)
-                inverse_depth = np.exp(np.median(log_depth) - log_depth)
+                inverse_depth = estimate_inverse_depth(model, self.image, self.levels, self.device)
             disparity = scale_inverse_depth(inverse_depth, self.image.shape, self.max_view_offset)
         return disparity * np.float32(self.parallax), model
 
@@ -100,13 +98,17 @@ def synthesize_by_warping(
     return render_tiles(problem, disparity, _TileWarper(problem.max_view_offset), tile_executor)
 
 
+def dilate_outlines(disparity: Array, max_view_offset: float) -> Array:
+    """Make an object's boundary pixels move with it, because they have part of its colour."""
+    return dilate_foreground(disparity, MIN_DILATED_DISCONTINUITY / max_view_offset)
+
+
 @dataclass(frozen=True)
 class _TileWarper:
     max_view_offset: int
 
     def __call__(self, image: Array, disparity: Array) -> RenderView:
-        # The boundary pixels of an object have part of its colour, so they must move with it.
-        dilated = dilate_foreground(disparity, MIN_DILATED_DISCONTINUITY / self.max_view_offset)
+        dilated = dilate_outlines(disparity, self.max_view_offset)
 
         def render_view(view_offset: Array) -> tuple[Array, Array]:
             projection = project_disparity(dilated, view_offset)

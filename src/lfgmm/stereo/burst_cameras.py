@@ -14,9 +14,10 @@ from scipy import optimize
 from lfgmm.core.types import Array, Shape
 
 # These values were set on rendered bursts, and checked on three real ones.
-ITERATION_COUNT = 25
+ITERATION_COUNT = 20
 MIN_TRACKING_ERROR = 0.02  # pixels
 INLIER_THRESHOLD = 3.0  # of a track's error, in medians of all tracks' errors
+RELATIVE_TOLERANCE = 0.15  # of a track's parallax, in addition: windows straddle outlines
 RANGE_QUANTILES = (0.02, 0.98)
 # The prior of the focal length, in units of the longer side: a phone's main camera.
 FOCAL_LENGTH = 0.85
@@ -82,7 +83,12 @@ def fit_cameras(points: Array, tracks: Array, size: Shape) -> BurstCameras:
         rays, tracks, is_valid, MIN_TRACKING_ERROR / length
     )
     track_errors = np.sqrt(np.nanmean(errors**2, 0))
-    is_inlier = track_errors <= INLIER_THRESHOLD * np.median(track_errors)
+    parallax = abs(disparities - np.median(disparities)) * np.sqrt(
+        2 * np.mean(matrices[:, :2, 3] ** 2)
+    )
+    is_inlier = (
+        track_errors <= INLIER_THRESHOLD * np.median(track_errors) + RELATIVE_TOLERANCE * parallax
+    )
     rays = rays[is_inlier]
     plane, is_sign_known = _fit_plane_at_infinity(matrices, rays, disparities[is_inlier])
     disparities = disparities[is_inlier] - rays @ plane
@@ -103,20 +109,33 @@ def fit_cameras(points: Array, tracks: Array, size: Shape) -> BurstCameras:
 def _fit_projective_model(
     rays: Array, tracks: Array, is_valid: Array, min_error: float
 ) -> tuple[Array, Array, Array]:
-    """Return camera matrices (frame, 3, 4), disparities, and errors (frame, point) or NaN.
-
-    This alternates reweighted least squares for the cameras and for the disparities.
-    """
+    """Return camera matrices (frame, 3, 4), disparities, and errors (frame, point) or NaN."""
     weights = is_valid.astype(float)
     for _ in range(5):
         _, residuals = _fit_matrices(rays, tracks, weights)
         errors = np.linalg.norm(residuals, axis=2)
         scales = 2 * np.ma.median(np.ma.array(errors, mask=~is_valid), 1).filled(0) + min_error
         weights = is_valid / (1 + (errors / scales[:, None]) ** 2)
-    # With tracks of unit length, the static majority outweighs a fast moving object.
     parallax = (residuals * is_valid[..., None]).transpose(1, 0, 2).reshape(len(rays), -1)
-    directions = parallax / (np.linalg.norm(parallax, axis=1, keepdims=True) + min_error)
-    direction = np.linalg.eigh(directions.T @ directions)[1][:, -1]
+    lengths = np.linalg.norm(parallax, axis=1, keepdims=True)
+    # Tracks of equal length let the static majority outweigh a fast object, and tracks of bounded
+    # length let a small foreground outweigh the noise of a planar background.
+    fits = [
+        _refine_model(rays, tracks, is_valid, min_error, parallax, parallax / (lengths + bound))
+        for bound in (min_error, min_error + INLIER_THRESHOLD * np.median(lengths))
+    ]
+    scale = 2 * min(np.nanmedian(errors) for _, _, errors in fits) + min_error
+    return min(fits, key=lambda fit: np.nansum(np.log1p((fit[2] / scale) ** 2)))
+
+
+def _refine_model(
+    rays: Array, tracks: Array, is_valid: Array, min_error: float, parallax: Array, votes: Array
+) -> tuple[Array, Array, Array]:
+    """Start from the `parallax` (point, 2 * frame) along the principal direction of `votes`.
+
+    This alternates reweighted least squares for the cameras and for the disparities.
+    """
+    direction = np.linalg.eigh(votes.T @ votes)[1][:, -1]
     disparities = parallax @ direction / (is_valid.T.repeat(2, 1) @ direction**2 + 1e-3)
     residuals = (parallax - np.outer(disparities, direction)).reshape(len(rays), -1, 2)
     errors = np.linalg.norm(residuals, axis=2).T

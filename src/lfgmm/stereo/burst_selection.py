@@ -27,8 +27,8 @@ SURVEY_POINT_COUNT = 400
 MIN_RELATIVE_SHARPNESS = 0.6  # of a selected frame, relative to the upper quartile
 MAX_PARALLAX = 0.08  # of the longer side; frames beyond it share too little with the reference
 MIN_SOURCE_COUNT = 6  # that are selected although they are blurred or beyond `MAX_PARALLAX`
-MIN_PARALLAX = 0.5  # pixels
-MIN_PARALLAX_PER_ERROR = 10  # tracking noise alone gives about 5
+MIN_PARALLAX = 0.6  # pixels, as the standard deviation over the frames
+MIN_PARALLAX_PER_ERROR = 7  # tracking errors alone give 1 to 7
 MAX_TRIPOD_MOTION = 0.1  # pixels
 MAX_RELATIVE_ERROR = 8  # of a frame's tracks, relative to the median frame's
 CAPTURE_ADVICE = (
@@ -89,7 +89,8 @@ def register_frames(
     cameras = fit_cameras(tracker.points, tracks, greys[0].shape)
     length = max(greys[0].shape)
     error = np.median(cameras.errors[1:])
-    parallax = np.linalg.norm(cameras.positions[:, :2], axis=1).max()
+    # The reference frame's noise biases all tracks alike, which is fitted as a common position.
+    parallax = np.sqrt(cameras.positions[1:, :2].var(0).sum())
     # On a tripod, an object that moves would otherwise be fitted as parallax.
     motion = np.nanmedian(np.linalg.norm(tracks - tracker.points, axis=2), 1).max() / length
     is_tripod = motion < max(MAX_TRIPOD_MOTION / length, 3 * error)

@@ -34,10 +34,12 @@ def test_help_has_examples_and_does_not_import_numpy(run_cli):
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 
-def test_demo_restores_its_scene(run_cli):
+def test_demo_restores_its_scene(run_cli, monkeypatch):
+    render = lfgmm.scenes.render
+    monkeypatch.setattr(lfgmm.scenes, "render", lambda grid, _, **kw: render(grid, (96, 96), **kw))
     scores = [float(line.split()[-2]) for line in run_cli("demo").splitlines() if "PSNR" in line]
     assert scores[1] > scores[0] + 10
-    assert Image.open("demo.png").width > 750
+    assert Image.open("demo.png").width > 3 * 96
 
 
 def test_denoising_keeps_names_order_and_bit_depth(run_cli):

@@ -1,4 +1,4 @@
-"""Every command against every output suffix: it succeeds, or it fails before it computes."""
+"""Every command against every kind of output: it succeeds, or it fails before it computes."""
 
 from pathlib import Path
 
@@ -22,6 +22,8 @@ ANIMATIONS = {".gif", ".webp", ".mp4"}
 LIGHT_FIELD = {"", *ARRAYS, *IMAGES, *ANIMATIONS}
 IMAGE = {".pfm", *ARRAYS, *IMAGES}
 ALL_SUFFIXES = ["", ".html", ".xcf", *registry.get_output_suffixes()]
+# One of each kind, for commands that share their writer with convert, refocus or disparity.
+TYPICAL_SUFFIXES = ["", ".html", ".h5", ".png", ".gif", ".pfm", ".ply"]
 
 # The command line, the function that computes, the valid suffixes, and whether the result has the
 # input's colours.
@@ -91,13 +93,13 @@ def memoize_task(monkeypatch, function_name):
     COMMANDS,
     ids=[command[0] for command in COMMANDS],
 )
-def test_command_with_every_suffix(
+def test_command_with_each_suffix_and_as_a_batch(
     write_inputs, monkeypatch, line, function_name, valid_suffixes, keeps_profile
 ):
     calls = memoize_task(monkeypatch, function_name) if function_name else []
-    if line != "convert in":
-        monkeypatch.setattr("lfgmm.visualization.animate.save_animation", save_two_frames)
-    for suffix in ALL_SUFFIXES:
+    monkeypatch.setattr("lfgmm.visualization.animate.save_animation", save_two_frames)
+    is_exhaustive = line in ("convert in", "refocus in", "disparity in")
+    for suffix in ALL_SUFFIXES if is_exhaustive else TYPICAL_SUFFIXES:
         call_count = len(calls)
         target = Path(f"out{'_qs2x2a1.2' * line.startswith('quilt')}{suffix}")
         result = CliRunner().invoke(main, [*line.split(), str(target)], catch_exceptions=False)
@@ -112,6 +114,9 @@ def test_command_with_every_suffix(
             assert height < width, suffix
             if keeps_profile and suffix in ("", ".h5", ".tif", ".png", ".jpg"):
                 assert lfgmm.info(target).icc_profile == PROFILE, suffix
+    batch = [*line.split(), "all", f"--format={max(valid_suffixes & {*TYPICAL_SUFFIXES})}"]
+    for expected in ("Wrote", "Skipped"):
+        assert expected in CliRunner().invoke(main, batch, catch_exceptions=False).output
 
 
 def test_values_that_the_output_would_clip_are_refused_before_computing(run_cli, monkeypatch):

@@ -128,7 +128,7 @@ def write_light_field(
 
 def _is_ome_volume(path: Path, values: Any) -> bool:
     is_ome_name = path.name.lower().endswith((".ome.tif", ".ome.tiff"))
-    shape = np.shape(values) if is_ome_name else ()
+    shape: Shape = np.shape(values) if is_ome_name else ()
     return (len(shape) == 3 and shape[2] > MAX_COLOUR_CHANNEL_COUNT) or shape[3:] == (3,)
 
 

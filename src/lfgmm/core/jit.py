@@ -38,15 +38,16 @@ event.register("numba:compile", _NOTICE)
 @contextmanager
 def _redirect_cache(source_directory: Path) -> Iterator[None]:
     """Cache the kernels of a read-only installation in lfgmm's directory, rather than Numba's."""
-    previous = numba.config.CACHE_DIR
+    config: Any = numba.config  # its attributes are created at run time
+    previous = config.CACHE_DIR
     bytecode_directory = source_directory / "__pycache__"
     directory = bytecode_directory if bytecode_directory.exists() else source_directory
     if not previous and not (directory.is_dir() and os.access(directory, os.W_OK)):
-        numba.config.CACHE_DIR = str(get_cache_root() / "kernels")
+        config.CACHE_DIR = str(get_cache_root() / "kernels")
     try:
         yield
     finally:
-        numba.config.CACHE_DIR = previous
+        config.CACHE_DIR = previous
 
 
 def compile_kernel[Function: Callable[..., Any]](

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 
 import lfgmm
 from lfgmm.io.atomic_write import check_output_path, track_files
@@ -77,3 +78,45 @@ def test_command_keeps_both_results(run_cli, monkeypatch, name):
     assert "appeared" in run_cli("denoise", "in.npy", name, expect_failure=True)
     np.testing.assert_array_equal(read_views(name), SECOND)
     np.testing.assert_array_equal(read_views(next(Path().glob("conflict-*"))), FIRST)
+
+
+def reconstruct(source, target, **options):
+    optics = lfgmm.microscopy.Optics(
+        magnification=40,
+        numerical_aperture=0.7,
+        refractive_index=1.33,
+        wavelength=0.52,
+        lenslet_pitch=100,
+        lenslet_focal_length=2500,
+    )
+    options |= {"lattice": lfgmm.Lattice(7, (3, 3)), "iterations": 1}
+    lfgmm.microscopy.reconstruct_series(source, target, optics, [0], 1, **options)
+
+
+def test_series_keeps_a_source_that_is_named_like_its_volume(tmp_path):
+    tifffile.imwrite(source := tmp_path / "frame.ome.tif", np.ones((56, 56), np.uint16))
+    expected = source.read_bytes()
+    with pytest.raises(ValueError, match="is also the input"):
+        reconstruct(source, tmp_path, overwrite=True)
+    assert source.read_bytes() == expected
+
+
+@pytest.mark.parametrize("index", [0, 9])
+def test_series_is_not_resumed_after_a_change_to_any_frame(tmp_path, index):
+    frames = np.ones((10, 56, 56), np.uint16)
+    np.save(source := tmp_path / "series.npy", frames)
+    reconstruct(source, tmp_path / "volumes")
+    frames[index, 20, 20] = 2
+    np.save(source, frames)
+    with pytest.raises(ValueError, match=f"differ in input, such as 'series_0000{index}"):
+        reconstruct(source, tmp_path / "volumes")
+
+
+def test_series_stores_its_frame_interval_and_optics(tmp_path):
+    metadata = {"axes": "TYX", "finterval": 0.05}
+    frames = np.ones((2, 56, 56), np.uint16)
+    tifffile.imwrite(source := tmp_path / "series.tif", frames, imagej=True, metadata=metadata)
+    reconstruct(source, target := tmp_path / "all.ome.tif")
+    stored = lfgmm.microscopy.read_volume_metadata(target)
+    assert stored.frame_interval == pytest.approx(0.05)
+    assert (stored.z, stored.settings["wavelength"]) == ([0], "0.52")

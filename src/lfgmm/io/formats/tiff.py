@@ -168,7 +168,7 @@ def read_frames(path: Path, positions: Iterable[int]) -> Iterator[DecodedImage]:
         pages = TiffPages(file)
         for position in positions:
             samples = pages[(slice(None),) * (_find_time_axis(pages) or 0) + (position,)]
-            samples = np.dstack(samples.reshape(-1, *pages.image_shape))
+            samples = np.dstack(list(samples.reshape(-1, *pages.image_shape)))
             yield pages.create_image(samples)
 
 

@@ -27,11 +27,6 @@ def parse_planes(text: str) -> float | list[float]:
 scale_option = click.option(
     "--scale", type=click.IntRange(1, 16), default=1, help="Enlarge, with super-resolved detail."
 )
-gamma_option = click.option(
-    "--gamma",
-    type=click.Choice(["srgb", "linear"]),
-    help="The input's encoding; blur is computed in linear light. [default: srgb for 8-bit colour]",
-)
 focus_option = click.option(
     "--focus",
     type=options.parse_focus,

@@ -50,10 +50,10 @@ def view(
         volume, voxel_size = load_volume(source)
         page = lfgmm.show(volume, title=title or source.name, size=size, voxel_size=voxel_size)
     else:
-        gamma_option = {"gamma": load_options.get("gamma")}
+        stated_gamma = {"gamma": load_options.get("gamma")}
         other_options = load_options | {"gamma": None}
         input_options = split_load_options([source, after or source], other_options)
-        with open_input_with_gamma(source, input_options[0] | gamma_option) as record:
+        with open_input_with_gamma(source, input_options[0] | stated_gamma) as record:
             second = after and lfgmm.load(after, **input_options[1])
             name = source.resolve().name
             labels = (source.resolve().name, after.resolve().name if after else "")

@@ -27,6 +27,16 @@ def test_a_kernel_is_cached_only_if_a_directory_is_writable(is_writable, tmp_pat
     assert bool(list(tmp_path.rglob("*.nbi"))) == is_writable
 
 
+def test_a_read_only_installation_caches_its_kernels_in_our_directory(tmp_path, monkeypatch):
+    (tmp_path / "kernel.py").write_text(KERNEL)
+    (tmp_path / "__pycache__").touch()
+    monkeypatch.setattr(numba.config, "CACHE_DIR", "")
+    monkeypatch.setenv("LFGMM_CACHE_DIR", str(tmp_path / "cache"))
+    runpy.run_path(str(tmp_path / "kernel.py"))["increment"](1)
+    assert list(tmp_path.glob("cache/kernels/*/*.nbi"))
+    assert not numba.config.CACHE_DIR
+
+
 @pytest.mark.parametrize("is_terminal", [True, False])
 def test_compilation_is_shown_in_a_terminal(is_terminal, tmp_path, monkeypatch, capsys):
     (tmp_path / "kernel.py").write_text(KERNEL)

@@ -42,3 +42,21 @@ def render_point(optics, position, lenslet_count, pitch, oversampling=5):
 def split_frame(frame, pitch):
     """Rearrange a frame with an integer pitch as (view row, view column, y, x)."""
     return frame.reshape(len(frame) // pitch, pitch, -1, pitch).transpose(1, 3, 0, 2)
+
+
+def list_apertures(kind="square", radius=1):
+    """Return the centres of a square or hexagonal array, as x + iy in pitches."""
+    indices = np.arange(-2 * radius, 2 * radius + 1)
+    if kind == "square":
+        indices = indices[abs(indices) <= radius]
+        return (indices + 1j * indices[:, None]).ravel()
+    points = (indices + np.exp(1j * np.pi / 3) * indices[:, None]).ravel()
+    return points[abs(points) < radius + 0.01]
+
+
+def render_spots(size, centres, sigma=1.0):
+    """Return Gaussian spots of unit sum at `centres`, as x + iy from the pixel at size // 2."""
+    y, x = (np.arange(length) - length // 2 for length in size)
+    rows = np.exp(-0.5 * ((y - centres.imag[:, None]) / sigma) ** 2)
+    columns = np.exp(-0.5 * ((x - centres.real[:, None]) / sigma) ** 2)
+    return rows.T @ columns / (2 * np.pi * sigma**2)

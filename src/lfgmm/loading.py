@@ -41,6 +41,10 @@ def _check_guessed_grid(path: PathLike, record: LightFieldRecord) -> None:
 def decode_raw_frame(frame: RawFrame, options: LoadOptions) -> LightFieldRecord:
     """Decode all views of a frame. The decoders need SciPy and Numba, which are slow to import."""
     options = replace(options, layout=frame.layout, grid=frame.grid)
+    if frame.layout == "fourier":
+        from lfgmm.lenslets.fourier import FourierDecoder
+
+        return FourierDecoder(frame.image, options).decode(frame.image)
     from lfgmm.lenslets.decoding import decode_lenslet_image
 
     return decode_lenslet_image(frame.image, options, frame.detection_source)

@@ -1,6 +1,7 @@
-"""The commands for raw lenslet frames: `calibrate` and `reconstruct`."""
+"""The commands for raw lenslet frames and volumes: `calibrate`, `reconstruct` and `traces`."""
 
 import math
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +18,9 @@ OPTICS_HELP = {
     "wavelength": "Of the emitted light, in micrometres.",
     "lenslet-pitch": "In micrometres.",
     "lenslet-focal-length": "In micrometres.",
+    "fourier-focal-length": "Of a Fourier microscope's Fourier lens, in micrometres.",
+    "pixel-size": "Of a Fourier microscope's sensor, in micrometres.",
 }
-DEFAULT_SLICE_COUNT = 21
 MAX_PARSED_SLICE_COUNT = 100_000  # bounds the list; the library states the real limit
 
 
@@ -34,10 +36,16 @@ def parse_depths(text: str) -> list[float]:
     return [first + index * step for index in range(count)]
 
 
+def parse_numbers(text: str) -> float | list[float]:
+    """Parse one number, or several separated by commas."""
+    numbers = [float(number) for number in text.split(",")]
+    return numbers if len(numbers) > 1 else numbers[0]
+
+
 def add_optics_options(command: Command) -> Command:
-    """Add a required option for each parameter of `lfgmm.microscopy.Optics`."""
+    """Add an option for each parameter of `lfgmm.microscopy.FourierOptics`."""
     for name, help_text in reversed(OPTICS_HELP.items()):
-        click.option(f"--{name}", type=float, required=True, help=help_text)(command)
+        click.option(f"--{name}", type=float, help=help_text)(command)
     return command
 
 
@@ -58,50 +66,81 @@ def calibrate(source: Path, target: Path | None, pitch: float | None, overwrite:
 
 @click.command(
     epilog=format_examples(
-        "reconstruct frame.tif volume.ome.tif --flat flat.tif --dark dark.tif --z -10:10:1 \\\n"
+        "reconstruct frame.tif volume.ome.tif --flat flat.tif --dark dark.tif --optics optics.json",
+        "reconstruct frames/ all.ome.tif --psf stack.tif --voxel-size 4,0.8,0.8",
+        "reconstruct frame.tif volume.ome.tif --z -10:10:1 \\\n"
         "    --magnification 60 --numerical-aperture 1.2 --refractive-index 1.35 \\\n"
-        "    --wavelength 0.593 --lenslet-pitch 100 --lenslet-focal-length 2500"
+        "    --wavelength 0.593 --lenslet-pitch 100 --lenslet-focal-length 2500",
     )
 )
 @click.argument("source", type=PATH)
 @click.argument("target", type=PATH)
+@click.option("--psf", type=PATH, help="A measured stack (z, y, x) of one bead, instead of optics.")
+@click.option("--field", type=options.parse_grid, metavar="YxX", help="With --psf, a slice's size.")
+@click.option(
+    "--voxel-size",
+    type=parse_numbers,
+    metavar="Z,Y,X",
+    help="With --psf, in micrometres. [default: what its file states]",
+)
+@click.option(
+    "--optics",
+    type=PATH,
+    help="A JSON or TOML file of the next options, or an earlier volume. They override it.",
+)
 @add_optics_options
 @click.option(
     "--z",
     type=parse_depths,
     metavar="FIRST:LAST:STEP",
-    help="Depths in micrometres, positive towards the objective. "
-    f"[default: {DEFAULT_SLICE_COUNT} slices, each one more lenslet out of focus]",
+    help="Depths in micrometres, positive towards the objective. [default: from the frame]",
 )
-@click.option(
-    "--supersample", type=click.IntRange(1), default=3, help="Voxels per lenslet. [default: 3]"
-)
+@click.option("--supersample", type=click.IntRange(1), help="Voxels per lenslet. [default: 3]")
 @click.option("--iterations", type=click.IntRange(1), help="1 gives the focal stack. [default: 12]")
+@click.option("--prior", type=click.Choice(["sparsity", "tv"]), help="Against ghosts, or noise.")
+@click.option("--strength", type=float, help="Multiplies the prior's weight. [default: 1]")
 @click.option(
     "--frame-interval", type=float, metavar="SECONDS", help="[default: what the source states]"
 )
 @options.workers
 @options.overwrite
 @options.add_load_options
-def reconstruct(
-    source: Path,
-    target: Path,
-    z: list[float] | None,
-    iterations: int | None,
-    load_options: dict[str, Any],
-    **arguments: Any,
-) -> None:
+def reconstruct(source: Path, target: Path, load_options: dict[str, Any], **values: Any) -> None:
     """Reconstruct 3-D volumes from the raw frames of a light-field microscope.
 
     SOURCE is a frame, a multi-page TIFF or a directory of frames. TARGET is an .ome.tif file, or a
     directory for one file per frame. Repeat an interrupted command to resume it.
     """
+    from lfgmm.microscopy.optics import create_optics, load_optics
+
+    arguments = {name: value for name, value in values.items() if value is not None}
     names = [name.replace("-", "_") for name in OPTICS_HELP]
-    optics = lfgmm.microscopy.Optics(**{name: arguments.pop(name) for name in names})
-    if z is None:
-        step = float(f"{1 / optics.compute_defocus_radius(1):.2g}")
-        z = [step * (index - DEFAULT_SLICE_COUNT // 2) for index in range(DEFAULT_SLICE_COUNT)]
-        click.echo(f"Using --z {z[0]:g}:{z[-1]:g}:{step:g}", err=True)
-    if iterations is not None:
-        arguments["iterations"] = iterations
-    lfgmm.microscopy.reconstruct_series(source, target, optics, z, **arguments, **load_options)
+    if stated := {name: arguments.pop(name) for name in names if name in arguments}:
+        stored = asdict(load_optics(arguments["optics"])) if "optics" in arguments else {}
+        arguments["optics"] = create_optics(stored | stated)
+    z = lfgmm.microscopy.reconstruct_series(source, target, **arguments, **load_options).z
+    if z and "z" not in arguments:
+        click.echo(f"Used --z {z[0]:g}:{z[-1]:g}:{z[1] - z[0]:g}", err=True)
+
+
+@click.command(
+    epilog=format_examples(
+        "traces all.ome.tif neurons.csv traces.csv", "traces volumes/ labels.tif traces.csv"
+    )
+)
+@click.argument("source", type=PATH)
+@click.argument("positions", type=PATH)
+@click.argument("target", type=PATH)
+@click.option("--radius", type=parse_numbers, metavar="Z,Y,X", help="In voxels. [default: 1.5,3,3]")
+@click.option(
+    "--window", type=click.IntRange(1), help="Frames of a moving baseline. [default: all]"
+)
+@click.option("--channel", type=click.IntRange(0), help="Required if the volumes have several.")
+@options.overwrite
+def traces(source: Path, positions: Path, target: Path, **values: Any) -> None:
+    """Write the relative change of fluorescence of neurons in a series of volumes, as CSV.
+
+    POSITIONS is a CSV file of voxel indices z, y and x, or a label volume.
+    """
+    arguments = {name: value for name, value in values.items() if value is not None}
+    lfgmm.microscopy.extract_traces(source, positions, target, **arguments)

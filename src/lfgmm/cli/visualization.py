@@ -40,15 +40,17 @@ def view(
     """Write an interactive, self-contained page."""
     from lfgmm.cli.files import open_input_with_gamma, split_load_options
     from lfgmm.io.atomic_write import check_output_path
-    from lfgmm.io.ome_tiff import find_volume_metadata, load_volume
+    from lfgmm.io.ome_tiff import find_volume_metadata, iterate_volumes
     from lfgmm.rendering.gamma import resolve_gamma
+    from lfgmm.visualization.projections import create_volume_page
+    from lfgmm.visualization.viewer import Viewer
 
     if target.suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"'{target}' must have the suffix .html; pass a second input with --after")
     check_output_path(target, overwrite)
-    if after is None and not load_options and find_volume_metadata(source):
-        volume, voxel_size = load_volume(source)
-        page = lfgmm.show(volume, title=title or source.name, size=size, voxel_size=voxel_size)
+    if after is None and not load_options and (metadata := find_volume_metadata(source)):
+        arguments = (metadata.voxel_size, title or source.name, size, metadata.frame_interval)
+        page = Viewer(*create_volume_page(iterate_volumes(source), *arguments))
     else:
         stated_gamma = {"gamma": load_options.get("gamma")}
         other_options = load_options | {"gamma": None}
@@ -190,10 +192,20 @@ def quilt(
 def picture(
     source: Path, target: Path, slices: bool, load_options: dict[str, Any], overwrite: bool
 ) -> None:
-    """Draw the grid of views."""
+    """Draw the grid of views, or the maximum projections of a volume or of a series of them."""
+    import numpy as np
+
     from lfgmm.cli.files import check_figure_output, open_input, write_figure
+    from lfgmm.io.ome_tiff import find_volume_metadata, iterate_volumes
+    from lfgmm.visualization.projections import MIN_IMAGE_SIZE, project_volumes, render_projections
 
     check_figure_output(target, overwrite)
+    if not slices and not load_options and (metadata := find_volume_metadata(source)):
+        projections = project_volumes(iterate_volumes(source), 1)
+        size = max(MIN_IMAGE_SIZE, *projections.volume_shape)
+        [image] = render_projections(projections, metadata.voxel_size, size)
+        lfgmm.save(target, np.asarray(image), overwrite=overwrite)
+        return
     with open_input(source, load_options) as record:
         image = (lfgmm.pictures.slices if slices else lfgmm.pictures.view_grid)(
             record.get_light_field()

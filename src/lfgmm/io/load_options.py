@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from lfgmm.core.types import ViewSelection
 
-LAYOUTS = ("lenslet", "mosaic", "quilt", "pair", "crossed", "photo")
+LAYOUTS = ("lenslet", "fourier", "mosaic", "quilt", "pair", "crossed", "photo")
 OUTPUT_LAYOUTS = ("mosaic", "lenslet", "quilt", "pair", "crossed", "anaglyph", "photo")
 
 

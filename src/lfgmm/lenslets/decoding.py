@@ -91,7 +91,10 @@ def decode_lenslet_image(
     views = decode_corrected(frame)
     weights = None
     if flat is not None:
-        views, weights = raw_frames.divide_by_flat(views, decode_corrected(flat))
+        flat_views = decode_corrected(flat)
+        if dark is None:
+            views, flat_views = raw_frames.subtract_offset(views, flat_views, (2, 3))
+        views, weights = raw_frames.divide_by_flat(views, flat_views)
     views = views[..., 0] if views.shape[4] == 1 else views
     return LightFieldRecord(
         views, 1, weights=weights, detection_source=detection_source, layout="lenslet"

@@ -10,6 +10,8 @@ BAYER_PATTERNS = ("RGGB", "BGGR", "GRBG", "GBRG")
 # In standard deviations of the frame; monochrome sensors have under 0.01.
 MIN_MOSAIC_CONTRAST = 0.09
 MIN_VIEW_SHADING = 0.3  # a view whose typical shading is below this is the rim of the lenslets
+DARK_SAMPLE_FRACTION = 0.03  # the corner views
+MAX_DARK_SHADING = 0.6  # if no sample of a flat field is darker, the offset is undetermined
 MIN_PIXEL_SHADING = 0.05  # in other views, a pixel below this is behind dust or the field stop
 
 
@@ -62,3 +64,23 @@ def divide_by_flat(views: Array, flat_views: Array) -> tuple[Array, Array]:
     )
     corrected = np.divide(views, shading, out=np.zeros_like(views), where=is_valid[..., None])
     return corrected, np.minimum(weights, 1) * is_valid
+
+
+def subtract_offset(views: Array, flat_views: Array, axes: tuple[int, int]) -> tuple[Array, Array]:
+    """Subtract the camera's offset, for lack of a dark frame, from views and their flat field.
+
+    Averaged over `axes`, the views are the offset plus a multiple of the flat field's light. The
+    samples that the flat field leaves darkest then give the offset, even if some light falls there.
+    """
+    levels, flat_levels = (each.mean((*axes, 4), float).ravel() for each in (views, flat_views))
+    is_dark = flat_levels <= np.quantile(flat_levels, DARK_SAMPLE_FRACTION)
+    is_bright = flat_levels >= np.median(flat_levels)
+    dark, flat_dark = levels[is_dark].mean(), flat_levels[is_dark].mean()
+    if flat_dark >= MAX_DARK_SHADING * flat_levels.max():
+        return views, flat_views
+    gain = (levels[is_bright].mean() - dark) / (flat_levels[is_bright].mean() - flat_dark)
+    # Solve dark - offset = gain * (flat_dark - offset), damped around its pole at a gain of 1.
+    offset = (dark - gain * flat_dark) * (1 - gain) / max((1 - gain) ** 2, 0.25)
+    offset = max(min(offset, dark), 0)
+    flat_offset = offset if flat_dark > 0.9 * offset else 0  # it may have been subtracted
+    return views - np.float32(offset), flat_views - np.float32(flat_offset)

@@ -21,6 +21,8 @@ from lfgmm.microscopy.optics import Optics
 DIFFRACTION_MARGIN = 2
 PERIOD_MARGIN = 4  # lenslets between the periodic copies that a sampled pupil produces
 MAX_DEFLECTION = 3  # lenslets; diffraction orders that travel further sideways are omitted
+SAMPLES_PER_SPOT = 1.5  # of a lenslet, in the midpoint rule that integrates a pixel
+PUPIL_SAMPLE_COUNT = 129  # along a diameter
 
 
 def compute_psf_radius(optics: Optics, z: float) -> int:
@@ -58,15 +60,13 @@ def compute_psf(
     frequencies = np.arange(-max_index, max_index + 1) / period
     pupil = _compute_pupil(optics, z, frequencies)
 
-    # Pixels and voxels are integrated by the midpoint rule: 1.5 samples per spot of a lenslet,
-    # and one source per wavelength / NA. Twice as many locate simulated beads no better.
-    pitch = pitch or view_count
-    samples_per_pixel = math.ceil(1.5 * optics.fresnel_number / pitch)
+    # One source per wavelength / NA. Denser ones locate simulated beads in focus less well.
     sources_per_voxel = max(1, round(optics.cutoff_frequency / supersample))
-    sensor_positions = _get_midpoints(view_count * samples_per_pixel) * view_count / pitch
+    pitch = pitch or view_count
     source_positions = _get_midpoints(supersample * sources_per_voxel)
-    response = _compute_plane_wave_response(optics, frequencies, sensor_positions)
-    response = response.reshape(view_count, samples_per_pixel, 1, -1).swapaxes(0, 1)
+    response = _compute_plane_wave_response(optics, frequencies, view_count, pitch)
+    response = response[:, :, None]
+    samples_per_pixel = len(response)
 
     # Sources in one octant of the lenslet give all the others by reflection and transposition.
     source_count = len(source_positions)
@@ -86,8 +86,27 @@ def compute_psf(
         intensity = intensity.reshape(*axis_shape, samples_per_pixel, *axis_shape).sum(2)
         for (y, x), image in _list_symmetric_images(intensity, row, column, source_count).items():
             psf[y // sources_per_voxel, x // sources_per_voxel] += image
-    psf *= supersample**2 / psf.sum(dtype=np.float64)
-    return np.ascontiguousarray(psf.swapaxes(3, 4))
+    psf = np.ascontiguousarray(psf.swapaxes(3, 4))
+    # The intensity has twice the field's bandwidth, so the sum over these sources is aliased. It
+    # would give each depth its own pupil image, which draws light to or from the focal plane.
+    sampled_image = psf.sum((4, 5), float).mean((0, 1))
+    psf *= (compute_pupil_image(optics, view_count, pitch) / sampled_image)[:, :, None, None]
+    return psf
+
+
+def compute_pupil_image(
+    optics: Optics, view_count: int, pitch: float, aperture_ratio: float = 1
+) -> Array:
+    """Return the fraction (row, column) of a uniform slice's light that reaches each view.
+
+    Its plane waves are incoherent, so this holds at any depth. `aperture_ratio` scales the pupil.
+    """
+    radii = 2 * _get_midpoints(PUPIL_SAMPLE_COUNT)
+    frequencies = optics.cutoff_frequency * radii
+    response = _compute_plane_wave_response(optics, aperture_ratio * frequencies, view_count, pitch)
+    intensity = np.square(abs(response)).sum(0)
+    image = intensity @ np.square(abs(_compute_pupil(optics, 0, frequencies))) @ intensity.T
+    return image / image.sum()
 
 
 def _get_midpoints(count: int) -> Array:
@@ -107,8 +126,12 @@ def _compute_pupil(optics: Optics, z: float, frequencies: Array) -> Array:
     return (coverage / np.sqrt(cosine) * np.exp(-1j * phase)).astype(np.complex64)
 
 
-def _compute_plane_wave_response(optics: Optics, frequencies: Array, positions: Array) -> Array:
-    """Return the 1-D field (position, frequency) on the sensor behind the lenslet at the origin."""
+def _compute_plane_wave_response(
+    optics: Optics, frequencies: Array, view_count: int, pitch: float
+) -> Array:
+    """Return the 1-D field (sample in a pixel, view, frequency) behind the central lenslet."""
+    samples_per_pixel = math.ceil(SAMPLES_PER_SPOT * optics.fresnel_number / pitch)
+    positions = _get_midpoints(view_count * samples_per_pixel) * view_count / pitch
     max_order = math.ceil(MAX_DEFLECTION * optics.fresnel_number)
     orders = np.arange(-max_order, max_order + 1)
     aperture = scipy.fft.fftfreq(32 * max_order)
@@ -116,7 +139,8 @@ def _compute_plane_wave_response(optics: Optics, frequencies: Array, positions: 
     coefficients = scipy.fft.fft(transmittance, norm="forward")[orders]
     propagator = np.exp(-1j * np.pi * (orders[:, None] + frequencies) ** 2 / optics.fresnel_number)
     envelope = (np.exp(2j * np.pi * np.outer(positions, orders)) * coefficients) @ propagator
-    return (envelope * np.exp(2j * np.pi * np.outer(positions, frequencies))).astype(np.complex64)
+    field = (envelope * np.exp(2j * np.pi * np.outer(positions, frequencies))).astype(np.complex64)
+    return field.reshape(view_count, samples_per_pixel, -1).swapaxes(0, 1)
 
 
 def _list_symmetric_images(

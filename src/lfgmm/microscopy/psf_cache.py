@@ -1,25 +1,24 @@
 """The disk cache of point-spread functions: one NumPy file per depth."""
 
 import hashlib
-import os
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-import platformdirs
 
+from lfgmm.core.cache import get_cache_root
 from lfgmm.core.types import Array
 from lfgmm.io.atomic_write import open_atomically
 from lfgmm.microscopy.optics import Optics
 from lfgmm.microscopy.psf import compute_psf
 
-MODEL_VERSION = 1  # part of the cache key: increment it when the result of compute_psf changes
+MODEL_VERSION = 2  # part of the cache key: increment it when the result of compute_psf changes
 MAX_CACHE_BYTES = 2**31
 
 
 def get_cache_directory() -> Path:
     """Return the directory of the cached PSFs, which ``LFGMM_CACHE_DIR`` relocates."""
-    return Path(os.environ.get("LFGMM_CACHE_DIR") or platformdirs.user_cache_dir("lfgmm")) / "psf"
+    return get_cache_root() / "psf"
 
 
 def load_psf(optics: Optics, z: float, view_count: int, supersample: int, pitch: float) -> Array:

@@ -1,81 +1,107 @@
-"""Accelerated Richardson-Lucy deconvolution of a light field to a volume."""
+"""The public reconstruction of a volume from one frame."""
 
 from __future__ import annotations
 
 import math
+import os
 import warnings
 from concurrent.futures import Executor
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import ndimage
 
 from lfgmm.core.arrays import as_ndarray
 from lfgmm.core.errors import Parameter, ParameterError
-from lfgmm.core.lightfield import as_float, as_sliceable
+from lfgmm.core.lightfield import as_float
 from lfgmm.core.types import Array, Shape
 from lfgmm.core.validation import check_count, check_finite
 from lfgmm.execution.executor import TileExecutor
-from lfgmm.execution.progress import create_progress_bar
 from lfgmm.execution.resources import single_threaded_blas
-from lfgmm.microscopy.measurement import Measurement
-from lfgmm.microscopy.optics import Optics
-from lfgmm.microscopy.volume_operator import VolumeOperator, check_depths, check_light_field_shape
+from lfgmm.io.record import PathLike
+from lfgmm.lenslets.fourier import plan_views
+from lfgmm.lenslets.fourier_lattice import estimate_fourier_lattice
+from lfgmm.microscopy.conventional import ConventionalMicroscope
+from lfgmm.microscopy.deconvolution import Microscope, deconvolve
+from lfgmm.microscopy.measured_psf import read_stack
+from lfgmm.microscopy.multi_aperture import FourierMicroscope, MeasuredMicroscope
+from lfgmm.microscopy.optics import FourierOptics, Optics, load_optics
+from lfgmm.microscopy.priors import create_penalty
 
 DEFAULT_ITERATION_COUNT = 12  # simulated beads have converged; more iterations amplify noise
-# Lenslets, at the focal plane. It attenuates the lenslet frequency (the grid artefact) to 4%.
-ANTI_ALIASING_SIGMA = 0.4
-# The defocus radius, in lenslets, beyond which views interleave and the filter narrows. Chosen
-# by eye on one real frame, between resolution and a grid in the slices around the focal plane.
-ANTI_ALIASING_RADIUS = 2.5
-MARGIN_FRACTION = 0.5  # of the largest defocus radius; sources further out contribute little light
-MIN_VALUE = 1e-12  # keeps voxels positive, and clear of slow subnormal numbers
-MIN_FACTOR = 1e-6  # an update below this is the FFT's rounding error
-MIN_SENSITIVITY = 0.01  # of the maximum; voxels that the sensor barely records decay to zero
-MAX_EXTRAPOLATION = 10  # the largest factor by which the momentum changes a voxel
+DEFAULT_SUPERSAMPLE = 3
+# An outermost slice has collected light from beyond it if it has this multiple of the light of its
+# neighbour and of the mean slice. For simulated specimens within the range it is below 1.1.
+PILE_UP_RATIO = 1.3
+
+type AnyOptics = Optics | FourierOptics
 
 
 class VolumeReconstructor:
     """The state that all frames of a series share. `reconstruct_volume` describes the parameters.
 
-    `shape` is the shape of each light field, and `volume_shape` that of each result.
+    `shape` is that of each light field, or with `psf` that of each raw frame. The first frame sets
+    the aperture and the default depths, unless `calibrate` has been called with another.
     """
 
     def __init__(
         self,
         shape: Shape,
-        optics: Optics,
-        z: ArrayLike,
-        supersample: int = 3,
+        optics: AnyOptics | PathLike | None = None,
+        z: ArrayLike | None = None,
+        supersample: int | None = None,
         *,
+        psf: ArrayLike | PathLike | None = None,
+        field: ArrayLike | None = None,
         pitch: float | None = None,
+        positions: ArrayLike | None = None,
         workers: int | None = None,
         executor: Executor | None = None,
         progress: bool | None = None,
     ) -> None:
-        self.shape = check_light_field_shape(tuple(shape))
-        radii = np.array(
-            [optics.compute_defocus_radius(depth) for depth in check_depths(optics, z)]
-        )
-        # The unknown volume exceeds the field of view, since defocused light enters from outside.
-        self._margin = math.ceil(MARGIN_FRACTION * radii.max())
-        padded_size = (length + 2 * self._margin for length in self.shape[2:])
-        self._operator = VolumeOperator(
-            (*self.shape[:2], *padded_size),
-            optics,
-            z,
-            supersample,
-            pitch=pitch,
-            executor=TileExecutor(workers, executor, progress),
-        )
-        self._supersample = self._operator.supersample
-        self.volume_shape = (len(radii), *(self._supersample * n for n in self.shape[2:]))
-        self._filter_sigmas = (
-            self._supersample * ANTI_ALIASING_SIGMA / np.hypot(1, radii / ANTI_ALIASING_RADIUS)
-        )
-        self._focal_indices = np.flatnonzero(radii < 0.5)
+        self.shape = tuple(shape)
+        tile_executor = TileExecutor(workers, executor, progress)
+        optics = resolve_optics(optics, psf)
+        self._microscope: Microscope
+        if isinstance(optics, Optics):
+            _refuse_arguments("conventional optics", field=field, positions=positions)
+            supersample = DEFAULT_SUPERSAMPLE if supersample is None else supersample
+            self._microscope = ConventionalMicroscope(
+                self.shape, optics, z, supersample, pitch, tile_executor
+            )
+        elif isinstance(optics, FourierOptics):
+            _refuse_arguments("Fourier optics", supersample=supersample, field=field, pitch=pitch)
+            self._microscope = FourierMicroscope(self.shape, optics, z, positions, workers)
+        else:
+            _refuse_arguments("a stack", supersample=supersample, pitch=pitch, positions=positions)
+            stack = read_stack(psf) if isinstance(psf, str | os.PathLike) else as_ndarray(psf)
+            self._microscope = MeasuredMicroscope(self.shape, stack, z, field, workers)
+            self._slice_count = len(stack)
         self._progress = progress
-        self._is_pitch_assumed = pitch is None
+        self._is_calibrated = False
+        self._has_reported_range = False
+
+    @property
+    def z(self) -> Array | None:
+        """The depth of each slice, once it is known. A stack has none unless `z` was given."""
+        return self._microscope.depths
+
+    @property
+    def voxel_width(self) -> float | None:
+        """The size of a voxel along y and x, in micrometres, if there are optics."""
+        return self._microscope.voxel_width
+
+    @property
+    def volume_shape(self) -> Shape:
+        """The shape (z, y, x) of each result, once the depths are known."""
+        return (self._slice_count if self.z is None else len(self.z), *self._microscope.field)
+
+    def calibrate(self, lf: ArrayLike, weights: ArrayLike | None = None) -> None:
+        """Set the aperture and the default depths from a typical frame, before any other call."""
+        if self._is_calibrated:
+            raise RuntimeError("calibrate must be called once, before reconstruct")
+        with single_threaded_blas():
+            self._microscope.calibrate(*self._check_frame(lf, weights))
+        self._is_calibrated = True
 
     def reconstruct(
         self,
@@ -84,96 +110,70 @@ class VolumeReconstructor:
         *,
         weights: ArrayLike | None = None,
         background: float | None = None,
+        prior: str | None = None,
+        strength: float = 1.0,
     ) -> Array:
-        """Return the volume (z, y, x) of one light field; one iteration gives its focal stack."""
+        """Return the volume (z, y, x) of one frame; one iteration gives its focal stack."""
         iterations = check_count(iterations, "iterations")
-        lf = check_finite(as_float(as_sliceable(lf)))
+        penalty = create_penalty(prior, strength)
+        if background is not None and not math.isfinite(background):
+            raise ParameterError(Parameter("background", background), " must be finite")
+        if not self._is_calibrated:
+            self.calibrate(lf, weights)
+        microscope = self._microscope
+        measurement = microscope.measure(*self._check_frame(lf, weights), background)
+        if measurement.is_empty:
+            return np.zeros(self.volume_shape, np.float32)
+        has_haze = background is None and iterations > 1
+        haze = microscope.estimate_haze(measurement) if has_haze else None
+        with single_threaded_blas():
+            volume = deconvolve(microscope, measurement, haze, iterations, penalty, self._progress)
+        volume = microscope.finish(volume)
+        volume *= measurement.scale
+        self._report_range(volume)
+        return volume
+
+    def _check_frame(self, lf: ArrayLike, weights: ArrayLike | None) -> tuple[Array, Array | None]:
+        """Return the frame as float32 (row, column, y, x), and its weights with those axes."""
+        lf = _convert_frame(lf)
         weights = None if weights is None else as_ndarray(weights)
         for name, values in (("lf", lf), ("weights", weights)):
             if values is not None and values.shape != self.shape:
                 raise ValueError(f"{name} must have shape {self.shape}, got {values.shape}")
-        if background is not None and not math.isfinite(background):
-            raise ParameterError(Parameter("background", background), " must be finite")
-        measurement = Measurement(lf, self._operator.pupil_image, weights, background)
-        if measurement.is_empty:
-            return np.zeros(self.volume_shape, np.float32)
-        if self._is_pitch_assumed and measurement.lacks_pupil_edge():
-            warnings.warn(
-                f"the corner views of the {self.shape[0]}x{self.shape[1]} grid are bright, but the "
-                "optics put them outside the pupil; check the optics, or pass pitch= (view steps "
-                "per lenslet) if lf holds only the central views",
-                stacklevel=2,
-            )
-        with single_threaded_blas():
-            volume = self._deconvolve(measurement, iterations)
-        # Crop first: voxels of the margin are poorly constrained, and must not spread inwards.
-        volume = self._crop(volume, self._supersample) * np.float32(measurement.scale)
-        for image, sigma in zip(volume, self._filter_sigmas, strict=True):
-            ndimage.gaussian_filter(image, sigma, output=image)
-        return volume
+        shape = (1, 1, *self.shape)[-4:]
+        return lf.reshape(shape), None if weights is None else weights.reshape(shape)
 
-    def _deconvolve(self, measurement: Measurement, iteration_count: int) -> Array:
-        gains = measurement.estimate_gains(self._operator.pupil_image[:, :, None, None])
-        # Dividing a view by a gain below 1 amplifies its noise, so it gets that gain as its weight.
-        weights = np.minimum(gains, 1) * measurement.valid_mask
-        sensitivity = self._backproject(weights)
-        sensitivity = np.maximum(sensitivity, MIN_SENSITIVITY * sensitivity.max())
-        total_signal = np.sum(np.maximum(measurement.signal, 0), dtype=float)
-        volume = np.full_like(sensitivity, total_signal / sensitivity.sum(dtype=float))
-        previous = volume
-        indices = range(iteration_count)
-        for iteration in create_progress_bar(
-            iteration_count, "deconvolving", self._progress, indices
-        ):
-            # Nesterov-type momentum, applied to the logarithm so that voxels stay positive.
-            momentum = np.float32(iteration / (iteration + 1))
-            change = np.clip(volume / previous, 1 / MAX_EXTRAPOLATION, MAX_EXTRAPOLATION)
-            previous = volume
-            volume = volume * change**momentum
-            prediction = np.maximum(self._crop(self._operator.forward(volume), 1), 0)
-            gains = measurement.estimate_gains(prediction)
-            observed = np.maximum(measurement.signal / gains + measurement.pedestal, 0)
-            ratio = observed / (prediction + measurement.pedestal)
-            factors = np.maximum(self._backproject(weights * ratio) / sensitivity, MIN_FACTOR)
-            volume *= factors
-            for index in self._focal_indices:
-                self._repeat_update(volume[index], factors[index])
-            np.maximum(volume, MIN_VALUE, out=volume)
-        return volume
-
-    def _backproject(self, lf: Array) -> Array:
-        padding = [(0, 0), (0, 0), (self._margin,) * 2, (self._margin,) * 2]
-        return self._operator.adjoint(np.pad(lf, padding))
-
-    def _repeat_update(self, image: Array, factors: Array) -> None:
-        """Apply `factors` to a slice twice more, in place, but keep the sum under each lenslet.
-
-        In focus, only diffraction tells the position of a source under its lenslet, so that
-        position converges more slowly than anything else and tolerates a larger step.
-        """
-        shape = (len(image) // self._supersample, self._supersample, -1, self._supersample)
-        blocks = image.reshape(shape, copy=False)
-        sums = blocks.sum((1, 3), keepdims=True)
-        blocks *= np.square(factors.reshape(shape))
-        blocks *= sums / blocks.sum((1, 3), keepdims=True)
-
-    def _crop(self, values: Array, samples_per_lenslet: int) -> Array:
-        inner = slice(
-            self._margin * samples_per_lenslet, -self._margin * samples_per_lenslet or None
-        )
-        return values[..., inner, inner]
+    def _report_range(self, volume: Array) -> None:
+        """Warn, once for a series, if light piles up in an outermost slice."""
+        sums = volume.sum((1, 2), float)
+        if self._has_reported_range or len(sums) < 3:
+            return
+        for index, neighbour in ((0, 1), (len(sums) - 1, -2)):
+            if sums[index] > PILE_UP_RATIO * max(sums[neighbour], sums.mean()):
+                depth = "" if self.z is None else f", at z = {self.z[index]:g},"
+                warnings.warn(
+                    f"the outermost slice {index}{depth} holds {sums[index] / sums.sum():.0%} of "
+                    "the light, including any from beyond it; extend the range of depths",
+                    stacklevel=3,
+                )
+                self._has_reported_range = True
 
 
 def reconstruct_volume(
     lf: ArrayLike,
-    optics: Optics,
-    z: ArrayLike,
-    supersample: int = 3,
+    optics: AnyOptics | PathLike | None = None,
+    z: ArrayLike | None = None,
+    supersample: int | None = None,
     *,
+    psf: ArrayLike | PathLike | None = None,
+    field: ArrayLike | None = None,
     iterations: int = DEFAULT_ITERATION_COUNT,
+    prior: str | None = None,
+    strength: float = 1.0,
     weights: ArrayLike | None = None,
     background: float | None = None,
     pitch: float | None = None,
+    positions: ArrayLike | None = None,
     workers: int | None = None,
     executor: Executor | None = None,
     progress: bool | None = None,
@@ -182,45 +182,92 @@ def reconstruct_volume(
 
     Parameters
     ----------
-    lf : array, (row, column, y, x)
-        All views of one frame, as `lfgmm.load` returns them, with or without a flat field.
-    optics : Optics
-        The microscope.
-    z : sequence of float
-        The depth of each slice, in micrometres from the focal plane, towards the objective. Light
-        from beyond this range ends up in the outermost slices.
-    supersample : int
-        Voxels per lenslet along y and x. A voxel is ``optics.object_pitch / supersample`` wide.
+    lf : array, (row, column, y, x) or (y, x)
+        With `Optics`, all views of one frame as `lfgmm.load` returns them. With `psf`, the raw
+        frame. With `FourierOptics`, either.
+    optics : Optics, FourierOptics or path, optional
+        The microscope, or a file for `load_optics`.
+    z : sequence of float, optional
+        The depth of each slice, in micrometres from the focal plane, towards the objective. By
+        default they cover the specimen; `VolumeReconstructor.z` holds them.
+    supersample : int, optional
+        With `Optics`, the voxels per lenslet along y and x; by default 3.
+    psf : array (z, y, x) or path, optional
+        Instead of `optics`: raw frames of one bead at each depth, of the size of `lf`.
+    field : int or (int, int), optional
+        With `psf`, the size of a slice; by default the field that the apertures see. The bead of
+        the stack is at ``(field[0] // 2, field[1] // 2)``.
     iterations : int
         Richardson-Lucy iterations. One iteration gives the focal stack, without deconvolution.
-    weights : array, (row, column, y, x), optional
-        As `lfgmm.info` returns them. Pixels with a weight of zero are ignored.
+    prior : {"sparsity", "tv"}, optional
+        Suppress faint ghosts of bright points, or noise in extended structures (total variation).
+    strength : float
+        Multiplies the weight of `prior`; at most 10.
+    weights : array, optional
+        Of the shape of `lf`, as `lfgmm.info` returns them. Pixels of weight zero are ignored.
     background : float, optional
-        The value of a pixel that receives no light. By default, the darkest view gives it.
+        The value of a pixel that receives no light. By default it is estimated, and with `psf` or
+        `FourierOptics` so is a smooth haze.
     pitch : float, optional
-        View steps per lenslet, if the views do not span exactly one lenslet.
+        With `Optics`, the view steps per lenslet, if the views do not span exactly one lenslet.
+    positions : array, (row, column, 2), optional
+        With `FourierOptics` and the views of a hexagonal array, as `lfgmm.info` returns them.
     workers : int, optional
         The number of threads; by default one per core.
     executor : concurrent.futures.Executor, optional
-        Computes the point-spread function, slice by slice. Iterations always run in local threads.
+        Computes the point-spread function of `Optics`. Iterations always run in local threads.
     progress : bool, optional
         Whether to show progress bars; by default they appear in a terminal or a notebook.
 
     Returns
     -------
     float32 array, (z, y, x)
-        The light that each voxel contributes to all views together, in the units of `lf`.
+        The light that each voxel contributes to the whole frame, in the units of `lf`.
     """
-    lf = check_finite(as_float(as_sliceable(lf)))
+    lf = _convert_frame(lf)
     check_count(iterations, "iterations")
+    create_penalty(prior, strength)
+    optics = resolve_optics(optics, psf)
+    if isinstance(optics, FourierOptics) and lf.ndim == 2:
+        _refuse_arguments("a raw Fourier frame", weights=weights, positions=positions)
+        plan = plan_views(lf, optics.adopt_pitch(estimate_fourier_lattice(lf)))
+        lf, positions = plan.sample(lf[..., None])[..., 0], plan.positions
     reconstructor = VolumeReconstructor(
         lf.shape,
         optics,
         z,
         supersample,
+        psf=psf,
+        field=field,
         pitch=pitch,
+        positions=positions,
         workers=workers,
         executor=executor,
         progress=progress,
     )
-    return reconstructor.reconstruct(lf, iterations, weights=weights, background=background)
+    return reconstructor.reconstruct(
+        lf, iterations, weights=weights, background=background, prior=prior, strength=strength
+    )
+
+
+def resolve_optics(optics: AnyOptics | PathLike | None, psf: object) -> AnyOptics | None:
+    """Return the optics, read from their file if need be, or None if there is a stack instead."""
+    if (optics is None) == (psf is None):
+        raise ParameterError("pass exactly one of ", Parameter("optics"), " and ", Parameter("psf"))
+    if isinstance(optics, str | os.PathLike):
+        return load_optics(optics)
+    if not isinstance(optics, Optics | FourierOptics | None):
+        raise TypeError(f"optics must be Optics, FourierOptics or a path, got {type(optics)}")
+    return optics
+
+
+def _convert_frame(lf: ArrayLike) -> Array:
+    values = as_ndarray(lf)
+    is_counts = values.ndim == 2 and values.dtype.kind in "iu" and values.itemsize > 2
+    return check_finite(values.astype(np.float32) if is_counts else as_float(values), "the frame")
+
+
+def _refuse_arguments(design: str, **arguments: object) -> None:
+    for name, value in arguments.items():
+        if value is not None:
+            raise ParameterError(Parameter(name), f" does not apply to {design}; omit it")

@@ -1,55 +1,61 @@
 """From files of raw frames to OME-TIFF volumes, with one calibration and one operator."""
 
-import math
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+import os
+import warnings
+from collections.abc import Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lfgmm.core.arrays import as_ndarray
 from lfgmm.core.errors import Parameter, ParameterError
 from lfgmm.core.fingerprint import compute_fingerprint
-from lfgmm.core.types import Array
 from lfgmm.core.validation import check_count
 from lfgmm.execution.progress import create_progress_bar
 from lfgmm.io import ome_tiff, registry
 from lfgmm.io.atomic_write import check_not_input, check_output_file, track_files
 from lfgmm.io.errors import resolve_existing_path, wrap_read_errors
-from lfgmm.io.frame_series import Frame, list_frames
-from lfgmm.io.layouts.axes import select_frame
 from lfgmm.io.load_options import LoadOptions
-from lfgmm.io.ome_tiff import VolumeMetadata
-from lfgmm.io.reading import read_frames
-from lfgmm.io.record import LightFieldRecord, PathLike, RawFrame
-from lfgmm.lenslets.decoding import read_correction, select_lattice
-from lfgmm.lenslets.lattice import Lattice
-from lfgmm.lenslets.unsupported_frames import check_conventional_pitch, check_unfocused_views
-from lfgmm.loading import decode_raw_frame, open_light_field
-from lfgmm.microscopy.optics import Optics
-from lfgmm.microscopy.reconstruction import DEFAULT_ITERATION_COUNT, VolumeReconstructor
-from lfgmm.microscopy.volume_operator import check_depths
+from lfgmm.io.ome_tiff import VolumeMetadata, VoxelSize
+from lfgmm.io.record import PathLike
+from lfgmm.microscopy.measured_psf import read_stack
+from lfgmm.microscopy.optics import Optics, compute_slice_spacing
+from lfgmm.microscopy.priors import create_penalty
+from lfgmm.microscopy.reconstruction import (
+    DEFAULT_ITERATION_COUNT,
+    DEFAULT_SUPERSAMPLE,
+    AnyOptics,
+    VolumeReconstructor,
+    resolve_optics,
+)
+from lfgmm.microscopy.series_input import open_series
 
 PARTS_SUFFIX = ".parts"  # of the directory in which a series for a single file accumulates
-CALIBRATION_FRAME_COUNT = 8  # frames that are averaged if there is no flat field
 
 
 @track_files()
 def reconstruct_series(
     source: PathLike,
     target: PathLike,
-    optics: Optics,
-    z: ArrayLike,
-    supersample: int = 3,
+    optics: AnyOptics | PathLike | None = None,
+    z: ArrayLike | None = None,
+    supersample: int | None = None,
     *,
+    psf: ArrayLike | PathLike | None = None,
+    field: ArrayLike | None = None,
+    voxel_size: Sequence[float] | None = None,
     iterations: int = DEFAULT_ITERATION_COUNT,
+    prior: str | None = None,
+    strength: float = 1.0,
     frame_interval: float | None = None,
     overwrite: bool = False,
     workers: int | None = None,
     progress: bool | None = None,
     **options: Any,
-) -> None:
+) -> VolumeMetadata:
     """Reconstruct each raw frame of a file or a directory, holding one in memory at a time.
 
     A repeated call resumes an interrupted one. Each volume stores its settings and a fingerprint of
@@ -62,35 +68,75 @@ def reconstruct_series(
     target : path
         An .ome.tif file, which has a time axis if there are several frames, or a directory for one
         such file per frame.
-    optics, z, supersample, iterations, workers, progress
+    optics, z, supersample, psf, field, iterations, prior, strength, workers, progress
         As for `reconstruct_volume`. `z` must be evenly spaced.
+    voxel_size : (z, y, x), optional
+        With `psf`: its z step and the size of a pixel in the specimen, in micrometres. By default
+        what its file states.
     frame_interval : float, optional
         The seconds between frames, to store in the output. By default what the source states.
     overwrite : bool
         Replace existing output, and do not resume. An input is never replaced.
     **options
         The options of `lfgmm.load` for raw frames, such as ``flat=``, ``dark=`` and ``frame=``.
+
+    Returns
+    -------
+    VolumeMetadata
+        The voxel size, the depths and the settings of the output.
     """
     source = resolve_existing_path(source)
     target = Path(target).expanduser()
-    depths = check_depths(optics, z)
-    voxel_size = optics.compute_voxel_size(depths, supersample)
-    check_count(iterations, "iterations")
+    optics = resolve_optics(optics, psf)
+    create_penalty(prior, strength)
+    parameters = {
+        "iterations": check_count(iterations, "iterations"),
+        "prior": prior and f"{prior}, strength {strength:g}",
+    }
+    if optics is not None:
+        parameters |= asdict(optics)
+        if voxel_size is not None:
+            raise ParameterError(Parameter("voxel_size"), " follows from the optics; omit it")
     is_file_output = registry.has_file_suffix(target) and not target.is_dir()
     if is_file_output:
         ome_tiff.check_volume_path(target)
         check_output_file(target, overwrite)
-    check_not_input(target)
     if frame_interval is not None:
         ome_tiff.check_frame_interval(frame_interval)
-    series = _open_series(source, target, LoadOptions(**options))
-    frames = series.frames
+    if isinstance(psf, str | os.PathLike):
+        stack_metadata = ome_tiff.find_volume_metadata(resolve_existing_path(psf))
+        if voxel_size is None and stack_metadata is not None:
+            voxel_size = stack_metadata.voxel_size
+        psf = read_stack(psf)
+    check_not_input(target)
+    series = open_series(source, target, optics, LoadOptions(**options))
+    frames, sample = series.frames, series.sample
+    reconstructor = VolumeReconstructor(
+        sample.channels.shape[1:],
+        optics,
+        z,
+        supersample,
+        psf=psf,
+        field=field,
+        positions=sample.positions,
+        workers=workers,
+        progress=progress,
+    )
+    reconstructor.calibrate(sample.channels.mean(0), sample.weights)
+    if psf is not None:
+        parameters["psf"] = compute_fingerprint(as_ndarray(psf))
+        parameters["field"] = "{}x{}".format(*reconstructor.volume_shape[1:])
+    elif isinstance(optics, Optics):
+        parameters["supersample"] = int(supersample or DEFAULT_SUPERSAMPLE)
 
-    parameters = asdict(optics) | {"supersample": int(supersample), "iterations": int(iterations)}
     settings = {name: str(value) for name, value in parameters.items()}
-    metadata = VolumeMetadata(voxel_size, depths.tolist(), None, settings)
+    depths = None if reconstructor.z is None else reconstructor.z.tolist()
+    metadata = VolumeMetadata(
+        _resolve_voxel_size(reconstructor, voxel_size), depths, None, settings
+    )
     directory = target.with_name(target.name + PARTS_SUFFIX) if is_file_output else target
     is_joined = is_file_output and len(frames) > 1
+    metadata = replace(metadata, frame_interval=frame_interval or frames[0].interval)
     outputs = {
         frame: _Output(
             target if is_file_output and not is_joined else directory / f"{frame.name}.ome.tif",
@@ -100,24 +146,17 @@ def reconstruct_series(
     }
     pending = [frame for frame in frames if not _check_output(outputs[frame], overwrite)]
 
-    reconstructor = None
     bar = create_progress_bar(len(pending), "frames", progress, series.read_views(pending))
-    for frame, (lf, weights) in zip(pending, bar, strict=True):
-        if reconstructor is None:
-            with wrap_read_errors(frame.path):
-                check_unfocused_views(lf)
-            reconstructor = VolumeReconstructor(
-                lf.shape[:4], optics, depths, supersample, workers=workers, progress=progress
-            )
-        channels = np.moveaxis(lf, 4, 0)
+    for frame, views in zip(pending, bar, strict=True):
+        arguments = {"weights": views.weights, "prior": prior, "strength": strength}
         volume = np.stack(
-            [reconstructor.reconstruct(c, iterations, weights=weights) for c in channels]
+            [reconstructor.reconstruct(lf, iterations, **arguments) for lf in views.channels]
         )
         path, volume_metadata = outputs[frame]
         ome_tiff.write_volumes(path, [volume], "CZYX", volume.shape, volume_metadata, overwrite)
     if is_joined:
-        metadata = replace(metadata, frame_interval=frame_interval or frames[0].interval)
         _join_volumes([output.path for output in outputs.values()], target, metadata, overwrite)
+    return metadata
 
 
 class _Output(NamedTuple):
@@ -125,94 +164,20 @@ class _Output(NamedTuple):
     metadata: VolumeMetadata
 
 
-@dataclass(frozen=True)
-class _Series:
-    """The frames to reconstruct, each with the fingerprint of all that its views depend on."""
-
-    frames: list[Frame]
-    fingerprints: list[str]
-    options: LoadOptions  # with the calibrated lattice
-    is_grey: bool  # whether the channels of every frame are identical
-    decoded_views: LightFieldRecord | None = None  # if the source is not raw
-
-    def read_views(self, frames: Sequence[Frame]) -> Iterator[tuple[Array, Array | None]]:
-        """Yield the views (row, column, y, x, channel) and the weights of each of `frames`."""
-        images = read_frames(frames, self.options)
-        for frame in frames:
-            record = self.decoded_views
-            if record is None:
-                raw_frame = RawFrame(next(images), "lenslet")
-                with wrap_read_errors(frame.path):
-                    record = decode_raw_frame(raw_frame, self.options)
-                    record = record.select(None, self.options.region)
-            lf = record.read_float_pixels()
-            lf = lf.reshape(*lf.shape[:4], -1)
-            weights = None if record.weights is None else np.array(record.weights)
-            yield lf[..., :1] if self.is_grey else lf, weights
-
-
-def _open_series(source: Path, target: Path, options: LoadOptions) -> _Series:
-    """List the frames, calibrate the lattice, and read each frame once for its fingerprint."""
-    for name in ("views", "grid", "border", "layout", "gamma"):
-        if getattr(options, name) not in (None, "lenslet"):
-            raise ParameterError(Parameter(name), " does not apply to a reconstruction; omit it")
-    frames = list_frames(source, options, target)
-    if len(frames) == 1 and _holds_views(frames[0].path, options):
-        with open_light_field(frames[0].path, options) as record, wrap_read_errors(source):
-            lf = record.read_float_pixels()
-            weights = None if record.weights is None else np.array(record.weights)
-        is_grey = lf.ndim == 4 or not np.ptp(lf, axis=4).any()
-        record = LightFieldRecord(lf, 1, weights=weights)
-        frames = [Frame(frames[0].path, options.frame)]
-        return _Series(frames, [compute_fingerprint(lf, weights)], options, is_grey, record)
-    if options.frame is not None:
-        with wrap_read_errors(source):
-            frames = [frames[select_frame(len(frames), options.frame)]]
-
-    first = next(read_frames(frames[:1], options))
-    total = np.zeros(first.pixels.shape, np.float32)
-    is_grey = options.bayer is None
-    pixel_fingerprints = []
-    for index, image in enumerate(read_frames(frames, options)):
-        if image.pixels.shape != total.shape:
-            raise ValueError(
-                f"'{frames[index].path}' has shape {image.pixels.shape}, but the first frame has "
-                f"shape {total.shape}"
-            )
-        if index < CALIBRATION_FRAME_COUNT:
-            total += image.pixels
-        is_grey = is_grey and bool((image.pixels == image.pixels[..., :1]).all())
-        pixel_fingerprints.append(compute_fingerprint(image.pixels, image.white_level))
-    with wrap_read_errors(source):
-        flat = read_correction(options.flat, "flat", first)
-        dark = read_correction(options.dark, "dark", first)
-        mean_frame = total / min(len(frames), CALIBRATION_FRAME_COUNT)
-        lattice, _ = select_lattice(mean_frame, flat, replace(options, layout="lenslet"))
-        _check_lattice(lattice, first.pixels)
-    options = replace(options, lattice=lattice, pitch=None, origin=None, angle=None, frame=None)
-    # The text of a lattice is rounded, so it does not depend on the order of floating-point sums.
-    common = compute_fingerprint(
-        replace(options, flat=flat, dark=dark, lattice=str(lattice)), is_grey
-    )
-    fingerprints = [compute_fingerprint(common, each) for each in pixel_fingerprints]
-    return _Series(frames, fingerprints, options, is_grey)
-
-
-def _holds_views(path: Path, options: LoadOptions) -> bool:
-    """Return whether `path` is an array file of decoded views, such as the output of `denoise`."""
-    if options.get_specified_names("lenslet") or registry.detect_input_format(path).max_image_size:
-        return False
-    with open_light_field(path, options) as record:
-        return not record.is_image and record.layout is None
-
-
-def _check_lattice(lattice: Lattice, frame: Array) -> None:
-    check_conventional_pitch(lattice.pitch, frame.shape)
-    if lattice.kind != "square" or not math.isclose(lattice.aspect, 1, abs_tol=0.05):
-        raise ValueError(
-            f"the optical model requires square lenslets, got a {lattice}, "
-            f"aspect {lattice.aspect:.3f}"
+def _resolve_voxel_size(
+    reconstructor: VolumeReconstructor, stated: Sequence[float] | None
+) -> VoxelSize:
+    """Return the voxel size: the step of `z`, and the optics' scale or else the `stated` one."""
+    width = reconstructor.voxel_width
+    if width is None and stated is None:
+        warnings.warn(
+            "the stack does not state its scale, so the output has voxels of 1 micrometre; "
+            "pass voxel_size= (--voxel-size) for the true ones",
+            stacklevel=4,
         )
+    size = ome_tiff.check_voxel_size((width or 1,) * 3 if stated is None else stated)
+    spacing = None if reconstructor.z is None else compute_slice_spacing(reconstructor.z)
+    return spacing or size[0], size[1], size[2]
 
 
 def _check_output(output: _Output, overwrite: bool) -> bool:
@@ -225,6 +190,7 @@ def _check_output(output: _Output, overwrite: bool) -> bool:
     expected = output.metadata
     names = [name for name, text in expected.settings.items() if stored.settings.get(name) != text]
     names += ["z"] * (stored.z != expected.z)
+    names += ["voxel_size"] * (stored.voxel_size != expected.voxel_size)
     if names:
         raise ParameterError(
             f"'{output.path.parent}' holds volumes that differ in {', '.join(names)}, such as "

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lfgmm.core.errors import Parameter, ParameterError
-from lfgmm.core.memory import get_memory
 from lfgmm.core.types import Array, Shape
 from lfgmm.core.validation import check_count
 from lfgmm.execution.executor import TileExecutor
@@ -20,16 +19,14 @@ from lfgmm.microscopy.convolution import (
     plan_tiling,
     transform_kernel,
 )
+from lfgmm.microscopy.limits import check_depth_list, check_volume_size
 from lfgmm.microscopy.optics import Optics
-from lfgmm.microscopy.psf import compute_psf_radius
+from lfgmm.microscopy.psf import compute_psf_radius, compute_pupil_image
 from lfgmm.microscopy.psf_cache import load_psf, prune_cache
 
-MAX_SLICE_COUNT = 1024
-MAX_VOXEL_COUNT = 2**29
 MAX_PSF_RADIUS = 48  # lenslets
-MAX_MEMORY_FRACTION = 0.8
-BYTES_PER_VOXEL = 40  # the float32 volumes that an iteration holds at once, with their margins
 MIN_VIEW_COUNT = 3
+MAX_VIEW_COUNT = 99  # along each axis; real microscopes have 10 to 30
 
 
 class VolumeOperator:
@@ -76,9 +73,7 @@ class VolumeOperator:
         self.z = check_depths(optics, z)
         self.supersample = check_count(supersample, "supersample")
         view_count, _, height, width = check_light_field_shape(self.output_shape)
-        pitch = view_count if pitch is None else pitch
-        if not view_count - 1 < pitch < math.inf:
-            raise ParameterError(Parameter("pitch", pitch), f" cannot hold {view_count} views")
+        pitch = check_pitch(pitch, view_count)
         self.input_shape = (len(self.z), height * self.supersample, width * self.supersample)
 
         voxel_channels = (self.supersample, self.supersample, len(self.z))
@@ -86,15 +81,15 @@ class VolumeOperator:
         matrix_size = math.prod(voxel_channels + view_channels)
         radius = compute_psf_radius(optics, float(abs(self.z).max()))
         tiling = plan_tiling((height, width), radius, matrix_size)
-        self._check_size(4 * count_frequencies(tiling) * matrix_size)
+        check_volume_size(
+            self.input_shape, 4 * count_frequencies(tiling) * matrix_size, "supersample"
+        )
         job = partial(_compute_transfer_block, optics, view_count, self.supersample, pitch, tiling)
         blocks = executor.map_items(job, self.z.tolist(), "point-spread function")
         self._convolution = SymmetricConvolution(
             (block for _, block in blocks), voxel_channels, view_channels, tiling, executor.workers
         )
-        nearest_depth = min(self.z.tolist(), key=abs)
-        psf = load_psf(optics, nearest_depth, view_count, self.supersample, pitch)
-        self.pupil_image = psf.sum((4, 5)).mean((0, 1))
+        self.pupil_image = compute_pupil_image(optics, view_count, pitch)
         prune_cache()
 
     def __repr__(self) -> str:
@@ -121,20 +116,6 @@ class VolumeOperator:
             raise ValueError(f"{self!r} requires shape {expected}, got {array.shape}")
         return array
 
-    def _check_size(self, matrix_bytes: int) -> None:
-        voxel_count = math.prod(self.input_shape)
-        required_bytes = matrix_bytes + BYTES_PER_VOXEL * voxel_count
-        max_bytes = MAX_MEMORY_FRACTION * get_memory().total
-        if voxel_count > MAX_VOXEL_COUNT or required_bytes > max_bytes:
-            raise ParameterError(
-                f"a volume of shape {self.input_shape} has {voxel_count:,} voxels and requires "
-                f"{required_bytes / 1e9:,.1f} GB; the limits are {MAX_VOXEL_COUNT:,} voxels and "
-                f"{max_bytes / 1e9:.1f} GB. Use fewer slices in ",
-                Parameter("z"),
-                " or a lower ",
-                Parameter("supersample"),
-            )
-
 
 def check_light_field_shape(shape: Shape) -> Shape:
     """Return `shape` if it is that of a grey light field with a square grid of views."""
@@ -143,22 +124,33 @@ def check_light_field_shape(shape: Shape) -> Shape:
             f"a microscope's light field has shape (n, n, y, x) with n >= {MIN_VIEW_COUNT}, got "
             f"{shape}; decode the raw frame with lfgmm.load, and pass one channel at a time"
         )
+    if shape[0] > MAX_VIEW_COUNT:
+        raise ParameterError(
+            f"the light field has {shape[0]}x{shape[1]} views, and the limit is {MAX_VIEW_COUNT} "
+            "along each axis; for a Fourier microscope, pass ",
+            Parameter("psf"),
+            " or optics with ",
+            Parameter("fourier_focal_length"),
+        )
     return shape
+
+
+def check_pitch(pitch: float | None, view_count: int) -> float:
+    """Return the view steps per lenslet, which are `view_count` by default."""
+    if pitch is not None and not view_count - 1 < pitch < math.inf:
+        raise ParameterError(Parameter("pitch", pitch), f" cannot hold {view_count} views")
+    return pitch or view_count
+
+
+def compute_max_depth(optics: Optics) -> float:
+    """Return the largest distance from the focal plane that is modelled, in micrometres."""
+    return MAX_PSF_RADIUS / optics.compute_defocus_radius(1)
 
 
 def check_depths(optics: Optics, z: ArrayLike) -> Array:
     """Return `z` as a float array if it is strictly monotonic and within the limits."""
-    depths = np.asarray(z, float)
-    if depths.ndim != 1 or not 1 <= depths.size <= MAX_SLICE_COUNT:
-        raise ParameterError(
-            Parameter("z"), f" must list 1 to {MAX_SLICE_COUNT} depths, got shape {depths.shape}"
-        )
-    steps = np.diff(depths) if np.isfinite(depths).all() else np.zeros(1)
-    if not ((steps > 0).all() or (steps < 0).all()):
-        raise ParameterError(
-            Parameter("z"), f" must be finite and strictly monotonic, got {depths}"
-        )
-    max_depth = MAX_PSF_RADIUS / optics.compute_defocus_radius(1)
+    depths = check_depth_list(z)
+    max_depth = compute_max_depth(optics)
     if abs(depths).max() > max_depth:
         raise ParameterError(
             Parameter("z"),

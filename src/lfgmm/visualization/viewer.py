@@ -27,7 +27,7 @@ from lfgmm.io.record import PathLike
 from lfgmm.rendering.focus import locate_subject
 from lfgmm.rendering.gamma import resolve_gamma
 from lfgmm.visualization.display_range import estimate_display_range, to_rgb8
-from lfgmm.visualization.projections import create_volume_page, is_volume
+from lfgmm.visualization.projections import create_volume_page, is_volume, split_time_points
 
 MAX_VIEW_COUNT = 81
 MAX_PIXEL_COUNT = 16_000_000  # of one light field on a page
@@ -91,6 +91,7 @@ def show(
         16 million pixels in all; the page states any reduction.
     voxel_size : (z, y, x), optional
         If `lf` is a volume (z, y, x), its three maximum projections are displayed, at this scale.
+        With it, (time, z, y, x) and (time, channel, z, y, x) are series, which the page plays.
     gamma : {"linear", "srgb"}, optional
         As for `refocus`; by default "srgb" for 8-bit colour, and otherwise "linear".
     icc_profile : bytes, optional
@@ -106,7 +107,8 @@ def show(
     if voxel_size is not None and after is not None:
         raise ValueError("voxel_size= displays one volume, so it excludes after=")
     if voxel_size is not None or (after is None and is_volume(lf)):
-        return Viewer(*create_volume_page(lf, voxel_size, title, check_count(size, "size")))
+        volumes = split_time_points(lf)
+        return Viewer(*create_volume_page(volumes, voxel_size, title, check_count(size, "size")))
     tile_executor = TileExecutor(workers, executor, progress)
     sources = [as_light_field(source) for source in (lf, after) if source is not None]
     shape = sources[-1].shape

@@ -4,12 +4,20 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import tifffile
 from microscope_simulation import render_point, split_frame
 from scipy import ndimage
 from support import SHARED_DATA, requires_shared_data
 
 import lfgmm
-from lfgmm.microscopy import VolumeOperator, VolumeReconstructor, reconstruct_volume, reconstruction
+from lfgmm.microscopy import (
+    VolumeOperator,
+    VolumeReconstructor,
+    conventional,
+    deconvolution,
+    reconstruct_volume,
+)
+from lfgmm.microscopy.psf import compute_pupil_image
 
 Z = np.arange(-4, 5)
 # z, y and x in micrometres, and photons.
@@ -73,7 +81,7 @@ def test_view_gains_and_masked_views_leave_beads_unchanged(reconstructor, bead_l
 
 
 def test_momentum_saves_iterations(reconstructor, bead_lf, bead_volume, monkeypatch):
-    monkeypatch.setattr(reconstruction, "MAX_EXTRAPOLATION", 1)
+    monkeypatch.setattr(deconvolution, "MAX_EXTRAPOLATION", 1)
     plain_peaks = measure_beads(reconstructor.reconstruct(bead_lf))[2]
     assert (measure_beads(bead_volume)[2] / plain_peaks).mean() > 1.1
 
@@ -107,7 +115,7 @@ def test_a_slab_that_exceeds_the_field_has_neither_grid_nor_bright_border(optics
     volume = reconstruct_volume(lf, optics, Z, background=0)
     assert measure_grid_amplitude(volume[4]) < 0.005
     assert volume[:, :3].mean() == pytest.approx(volume[:, 15:21].mean(), rel=0.1)
-    monkeypatch.setattr(reconstruction, "ANTI_ALIASING_SIGMA", 0)
+    monkeypatch.setattr(conventional, "ANTI_ALIASING_SIGMA", 0)
     unfiltered = reconstruct_volume(lf, optics, Z, background=0)
     assert np.diff(unfiltered[4], 2).std() > 5 * np.diff(volume[4], 2).std()
 
@@ -130,6 +138,57 @@ def test_central_views_need_their_pitch(optics, bead_lf):
     assert errors[:, 0].max() < 1
 
 
+def test_the_default_depths_cover_the_beads(optics, bead_lf):
+    # Moving each view by its offset adds one pixel per view step of disparity to every bead.
+    shifts = np.rint((np.arange(15) - 7) * -0.7).astype(int)
+    padded = np.pad(bead_lf - 0.5, [(0, 0), (0, 0), (8, 8), (8, 8)])
+    for row, column in np.ndindex(15, 15):
+        padded[row, column] = np.roll(padded[row, column], shifts[[row, column]], (0, 1))
+    ranges = []
+    for lf in (bead_lf, padded):
+        reconstructor = VolumeReconstructor(lf.shape, optics)
+        reconstructor.calibrate(lf)
+        ranges.append(reconstructor.z[[0, -1]])
+    assert ranges[0][0] < -4 and ranges[0][1] > 4.5
+    assert np.mean(ranges[1]) - np.mean(ranges[0]) > 4
+
+
+def test_light_from_beyond_the_depths_is_reported(optics, bead_lf):
+    with pytest.warns(UserWarning, match=r"slice 4, at z = 0, holds \d+% of the light"):
+        reconstruct_volume(bead_lf, optics, Z[:5], iterations=6)
+
+
+@pytest.mark.parametrize("factor", [0.7, 1.3])
+def test_optics_that_contradict_the_aperture_are_reported(optics, factor):
+    actual = replace(optics, numerical_aperture=0.9)
+    lf = np.random.default_rng(0).poisson(
+        1e5 * compute_pupil_image(actual, 15, 15)[:, :, None, None], (15, 15, 8, 8)
+    )
+    stated = replace(optics, numerical_aperture=0.9 * factor)
+    with pytest.warns(UserWarning, match=r"aperture of about 0\.(89|9|91), but the optics state"):
+        VolumeReconstructor(lf.shape, stated, Z).calibrate(np.float32(lf))
+
+
+@pytest.mark.parametrize("flat_offset", [0, 100])
+def test_a_camera_offset_is_removed_before_the_flat_field_divides(
+    optics, bead_lf, flat_offset, tmp_path
+):
+    vignetting = np.linspace(0.7, 1, 17)
+    flat = 2e5 * compute_pupil_image(optics, 15, 15)[:, :, None, None] * np.outer(*[vignetting] * 2)
+    light_fields = []
+    for offset in (0, 1):
+        for name, lf in (("frame", bead_lf + 100 * offset), ("flat", flat + flat_offset * offset)):
+            frame = np.uint16(lf.transpose(2, 0, 3, 1).reshape(255, 255))
+            tifffile.imwrite(tmp_path / f"{name}.tif", frame)
+        light_fields.append(
+            lfgmm.load(tmp_path / "frame.tif", flat=tmp_path / "flat.tif", pitch=15)
+        )
+    expected, actual = (65535 * lf[3:-3, 3:-3] for lf in light_fields)
+    np.testing.assert_allclose(actual[expected < 2], expected[expected < 2], atol=1)  # 1%
+    if flat_offset:  # otherwise, the light in the flat field's corners looks like that offset
+        np.testing.assert_allclose(*light_fields, atol=0.5 / 65535, rtol=0.01)
+
+
 def test_invalid_input_is_refused(reconstructor, bead_lf):
     with pytest.raises(ValueError, match=r"lf must have shape \(15, 15, 17, 17\)"):
         reconstructor.reconstruct(bead_lf[..., 1:])
@@ -145,8 +204,11 @@ def test_the_real_vesicle_is_a_hollow_sphere(optics):
     lf = lfgmm.load(
         directory / "frame.tif", flat=directory / "flat.tif", dark=directory / "dark.tif"
     )
-    volume = reconstruct_volume(lf, optics, np.arange(-10, 11))
+    with pytest.warns(UserWarning, match="slice 20, at z = 10"):  # the shell reaches z = 15
+        volume = reconstruct_volume(lf, optics, np.arange(-10, 11))
     z, y, x = np.indices(volume.shape)
     radii = np.sqrt((z - 11) ** 2 + ((y - 42.5) / 1.8) ** 2 + ((x - 40.5) / 1.8) ** 2)
     assert volume[abs(radii - 13.5) < 0.7].mean() > 5 * volume[radii < 9].mean()
-    assert measure_grid_amplitude(volume[10]) < 0.05
+    assert measure_grid_amplitude(volume[10]) < 0.03
+    shell = [volume[index][abs(radii[index] - 13.5) < 0.7].mean() for index in (9, 10, 11)]
+    assert shell[1] == pytest.approx((shell[0] + shell[2]) / 2, rel=0.1)

@@ -1,6 +1,6 @@
-"""The `reconstruct` command, OME-TIFF files and the display of volumes."""
+"""The `reconstruct` command and OME-TIFF files."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +10,17 @@ from scipy import ndimage
 
 import lfgmm
 from lfgmm.io.layouts.lenslets import join_lenslets
-from lfgmm.microscopy import VolumeOperator, VolumeReconstructor, load_volume, save_volume, series
-from lfgmm.visualization.projections import GAP, render_projections
+from lfgmm.microscopy import (
+    VolumeOperator,
+    VolumeReconstructor,
+    conventional,
+    load_volume,
+    save_volume,
+    series,
+)
 
 Z = [-2, 0, 2]
+pytestmark = pytest.mark.filterwarnings("ignore:the outermost slice")  # the beads lie there
 
 
 @pytest.fixture(scope="module")
@@ -53,10 +60,11 @@ def test_the_command_equals_the_functions_and_stores_the_scale(reconstruct, opti
 def test_the_command_accepts_decoded_views(reconstruct, run_cli, optics):
     run_cli("convert", "series.tif", "lf.h5", "--frame=0", "--flat=flat.tif", "--dark=dark.tif")
     options = [f"--{name.replace('_', '-')}={value}" for name, value in asdict(optics).items()]
-    assert "Using --z -8.6:8.6:0.86" in run_cli(
-        "reconstruct", "lf.h5", "a.ome.tif", "--supersample=1", *options
-    )
-    assert load_volume("a.ome.tif")[0].max((1, 2)).argmax() == 8
+    output = run_cli("reconstruct", "lf.h5", "a.ome.tif", "--supersample=1", *options)
+    z = lfgmm.microscopy.read_volume_metadata("a.ome.tif").z
+    assert f"Used --z {z[0]:g}:{z[-1]:g}:" in output
+    assert z[load_volume("a.ome.tif")[0].max((1, 2)).argmax()] == pytest.approx(-2, abs=0.5)
+    assert lfgmm.microscopy.load_optics("a.ome.tif") == optics
 
 
 def test_a_directory_of_frames_gives_a_directory_of_volumes(reconstruct, raw_frames):
@@ -93,16 +101,17 @@ def test_an_interrupted_series_resumes_with_one_operator_per_run(reconstruct, mo
     events = []
 
     class InterruptedReconstructor(VolumeReconstructor):
-        def __init__(self, *arguments, **keywords):
-            events.append("build")
-            super().__init__(*arguments, **keywords)
-
         def reconstruct(self, *arguments, **keywords):
             events.append("frame")
             if len(events) == 3:
                 raise KeyboardInterrupt
             return super().reconstruct(*arguments, **keywords)
 
+    def build_operator(*arguments, **keywords):
+        events.append("build")
+        return VolumeOperator(*arguments, **keywords)
+
+    monkeypatch.setattr(conventional, "VolumeOperator", build_operator)
     monkeypatch.setattr(series, "VolumeReconstructor", InterruptedReconstructor)
     reconstruct("series.tif", "all.ome.tif", expect_failure=True)
     assert not Path("all.ome.tif").exists()
@@ -110,7 +119,7 @@ def test_an_interrupted_series_resumes_with_one_operator_per_run(reconstruct, mo
         "series.tif", "all.ome.tif", "--region=1:,:", expect_failure=True
     )
     reconstruct("series.tif", "all.ome.tif")
-    assert events == ["build", "frame", "frame", "build", "frame", "frame"]
+    assert events == ["frame", "build", "frame", "frame", "build", "frame"]
     with tifffile.TiffFile("all.ome.tif") as file:
         assert file.series[0].axes == "TZYX"
         assert file.asarray().sum((2, 3)).argmax(1).tolist() == [0, 1, 2]
@@ -154,25 +163,25 @@ def test_save_requires_the_voxel_size_of_an_ome_tiff_volume(tmp_path):
     assert load_volume(tmp_path / "a.ome.tif")[1] == (2, 1, 1)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_optics_are_read_from_json(optics, encoding, tmp_path):
+    path = tmp_path / "optics.json"
+    optics.save(path)
+    path.write_text(path.read_text(), encoding)
+    assert lfgmm.microscopy.load_optics(path) == optics
+
+
+def test_options_override_an_optics_file(reconstruct, run_cli, optics):
+    lines = [f"{name.replace('_', '-')} = {value}" for name, value in asdict(optics).items()]
+    command = ["reconstruct", "series.tif", "a.ome.tif", "--optics=optics.toml", "--frame=1"]
+    for text, message in ((lines[1:], "lack --magnification"), ([*lines, "na = 1"], "have no na")):
+        Path("optics.toml").write_text("\n".join(text))
+        assert message in run_cli(*command, expect_failure=True)
+    Path("optics.toml").write_text("\n".join(lines))
+    run_cli(*command, "--flat=flat.tif", "--z=0:0", "--iterations=1", "--wavelength=0.5")
+    assert lfgmm.microscopy.load_optics("a.ome.tif") == replace(optics, wavelength=0.5)
+
+
 def test_uneven_depths_have_no_voxel_size(optics):
     with pytest.raises(ValueError, match="evenly spaced"):
         optics.compute_voxel_size([0, 1, 3])
-
-
-def test_projections_are_aligned_and_to_scale():
-    volume = np.zeros((5, 20, 30))
-    volume[1, 4, 25] = 7
-    image = np.array(render_projections(volume, (2, 1, 1), 30))
-    z_positions = [GAP + 2, GAP + 3]
-    expected = [[4, 25], *([4, 30 + z] for z in z_positions), *([20 + z, 25] for z in z_positions)]
-    assert np.argwhere(image == 255).tolist() == expected
-
-
-def test_the_viewer_displays_a_volume(run_cli):
-    volume = np.random.default_rng(0).random((5, 20, 30))
-    assert "5 slices of 20x30" in lfgmm.show(volume).html
-    save_volume("a.ome.tif", volume, (2, 0.5, 0.5))
-    run_cli("view", "a.ome.tif", "a.html", "--title=<b>")
-    page = Path("a.html").read_text("utf-8")
-    assert "2 x 0.5 x 0.5 µm" in page
-    assert "<b>" not in page

@@ -32,6 +32,17 @@ def test_the_psf_integrates_pixels_that_are_larger_than_the_diffraction_spot(opt
     assert np.linalg.norm(psf - expected) < 0.1 * np.linalg.norm(expected)
 
 
+def test_a_uniform_slice_has_one_pupil_image_at_every_depth(optics):
+    """The reference has a source every third of a voxel, which is above the Nyquist rate."""
+    expected = sum(
+        split_frame(render_point(optics, (1, 0.01, x * optics.object_pitch), 9, 15, 3), 15)
+        for x in np.arange(-4, 5) / 9
+    ).sum((0, 2, 3))
+    for z in (0, 1, 3):
+        profile = compute_psf(optics, z, 15, 3).sum((0, 1, 2, 4, 5))
+        np.testing.assert_allclose(profile, expected, rtol=0.05)
+
+
 def test_a_source_towards_the_objective_moves_with_the_view(optics):
     """The ray at a sine of sin(theta) is displaced by z * tan(theta) in the specimen."""
     view = compute_psf(optics, 6, 15)[0, 0, 7, 11]
@@ -121,6 +132,7 @@ def test_impossible_optics_are_refused(optics, changes, message):
         ((15, 15, 9, 9), [0], 0, "supersample"),
         ((15, 15, 9, 9), [0], 10_000, r"shape \(1, 90000, 90000\) .* 536,870,912 voxels"),
         ((15, 15, 9, 9, 3), [0], 1, "one channel at a time"),
+        ((230, 230, 7, 7), [0], 1, "230x230 views, .* Fourier microscope, pass psf="),
         ((1, 2, 9, 9), [0], 1, r"got \(1, 2, 9, 9\)"),
     ],
 )

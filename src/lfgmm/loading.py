@@ -45,6 +45,10 @@ def decode_raw_frame(frame: RawFrame, options: LoadOptions) -> LightFieldRecord:
         from lfgmm.lenslets.fourier import FourierDecoder
 
         return FourierDecoder(frame.image, options).decode(frame.image)
+    if frame.layout == "lytro":
+        from lfgmm.lenslets.lytro import decode_lytro_frame
+
+        return decode_lytro_frame(frame, options)
     from lfgmm.lenslets.decoding import decode_lenslet_image
 
     return decode_lenslet_image(frame.image, options, frame.detection_source)

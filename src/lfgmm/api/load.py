@@ -47,6 +47,8 @@ class Info:
         The colour profile, for `save`.
     variables : dict
         The names and shapes of the file's other arrays, for `variable=`.
+    camera : dict
+        The model and the settings of a Lytro camera, as text.
     """
 
     grid: tuple[int, int]
@@ -61,6 +63,7 @@ class Info:
     disparity: Array | None = field(repr=False)
     icc_profile: bytes | None = field(repr=False)
     variables: Mapping[str, Shape]
+    camera: Mapping[str, str]
 
 
 def load(
@@ -184,6 +187,7 @@ def info(
             disparity=_read_map(record.disparity),
             icc_profile=record.icc_profile,
             variables=dict(record.variables),
+            camera=dict(record.camera),
         )
 
 

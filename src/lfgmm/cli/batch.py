@@ -49,9 +49,12 @@ def run_batch(
     suffix = default_suffix if output_format is None else _parse_format(output_format)
     target = resolve_output_path(target_name)
     register_inputs(*sources)
-    if len(sources) == 1 and (
+    is_single = len(sources) == 1 and (
         output_format is None or (suffix and target.name.lower().endswith(suffix))
-    ):
+    )
+    if (captures := expand_capture_directories(sources)) != list(sources):
+        sources, is_single = captures, False
+    if is_single:
         if written_path := run_command(sources[0], target, overwrite=overwrite):
             click.echo(f"Wrote {written_path}", err=True)
         return
@@ -89,6 +92,13 @@ def run_batch(
     if failures:
         summary = f"{len(failures)} of {len(sources_by_output)} inputs failed:"
         raise click.ClickException("\n".join([summary, *failures]))
+
+
+def expand_capture_directories(sources: Sequence[Path]) -> list[Path]:
+    """Replace each directory of raw Lytro files with those files."""
+    from lfgmm.io.formats.lytro import list_batch_captures
+
+    return [path for s in sources for path in list_batch_captures(s.expanduser()) or [s]]
 
 
 def _parse_format(output_format: str) -> str:

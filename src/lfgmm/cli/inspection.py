@@ -7,6 +7,7 @@ import click
 
 import lfgmm
 from lfgmm.cli import options
+from lfgmm.cli.batch import expand_capture_directories
 from lfgmm.cli.errors import USER_ERRORS, format_error
 from lfgmm.cli.options import PATH, format_examples
 
@@ -18,7 +19,7 @@ from lfgmm.cli.options import PATH, format_examples
 def info(sources: list[Path], measure: bool, load_options: dict[str, Any]) -> None:
     """Describe a file or directory, and how its grid was detected."""
     failures = []
-    for source in sources:
+    for source in expand_capture_directories(sources):
         try:
             lines = _describe_source(source, load_options)
             if measure:
@@ -47,6 +48,8 @@ def _describe_source(source: Path, load_options: dict[str, Any]) -> dict[str, st
         "format": description.clue,
         "with": ", ".join(field_names) or "nothing else",
     }
+    if description.camera:
+        lines["camera"] = ", ".join(f"{name} {text}" for name, text in description.camera.items())
     if description.variables:
         variables = (f"{name} {shape}" for name, shape in description.variables.items())
         lines["other"] = f"{', '.join(variables)}; select one with --variable"

@@ -12,6 +12,7 @@ from lfgmm.core.types import Array
 from lfgmm.core.validation import check_allocation_size
 from lfgmm.io import registry
 from lfgmm.io.errors import resolve_existing_path, wrap_read_errors
+from lfgmm.io.formats.lytro import list_batch_captures
 from lfgmm.io.frame_series import Frame, list_frames
 from lfgmm.io.layouts import composite
 from lfgmm.io.layouts.axes import select_frame
@@ -23,6 +24,11 @@ from lfgmm.io.record import DecodedImage, LightFieldRecord, PathLike
 def open_record(path: PathLike, options: LoadOptions) -> Iterator[LightFieldRecord]:
     """Yield the selected part of a light field, or an undecoded `raw_frame`."""
     source = resolve_existing_path(path)
+    if captures := list_batch_captures(source):
+        raise ValueError(
+            f"'{path}' holds raw Lytro files, each of which is a light field; pass one of them, "
+            f"such as '{captures[0]}'"
+        )
     if source.is_dir() and (options.frame is not None or options.get_specified_names("lenslet")):
         frames = list_frames(source, options)
         with wrap_read_errors(path):

@@ -57,7 +57,7 @@ class LightFieldRecord:
     pixels : array, (row, column, y, x[, channel])
     white_level : int
         The stored value that stands for 1.
-    names, positions, weights, disparity, icc_profile, variables
+    names, positions, weights, disparity, icc_profile, variables, camera
         As in `lfgmm.api.load.Info`.
     detection_source : str
         For display only: the format, and where the grid came from.
@@ -85,6 +85,7 @@ class LightFieldRecord:
     variables: Mapping[str, Shape] = field(default_factory=dict)
     implicit_axis_count: int = 0
     gamma: str | None = None
+    camera: Mapping[str, str] = field(default_factory=dict)
     is_grid_guessed: bool = False
     raw_frame: RawFrame | None = None
 

@@ -89,6 +89,7 @@ DIRECTORY = Format(
 OTHER_IMAGE = Format("image", "pillow", option_scopes=_IMAGE)
 VIDEO_SIGNATURE = rb"....(ftyp(?!avi[fs]|hei|mif1)|moov|mdat|wide|free)|RIFF....AVI |\x1aE\xdf\xa3"
 VIDEO = Format("video", "video", (".mp4",), VIDEO_SIGNATURE, _IMAGE, _PROFILE, 8, is_animation=True)
+LYTRO = Format("Lytro", "lytro", (), rb"\x89LFP\r\n\x1a\n", (*_IMAGE, "camera"))
 # fmt: off
 FORMATS = (
     DIRECTORY,
@@ -112,7 +113,7 @@ FORMATS = (
     Format("HEIF", "heif", (), rb"....ftyp(hei[cxms]|mif1)", _IMAGE, has_primary_frame=True),
     VIDEO,
     Format("PLY", "ply", (".ply",)),
-    Format("Lytro", "lytro", (), rb"\x89LFP\r\n\x1a\n", (*_IMAGE, "camera")),
+    LYTRO,
 )
 # fmt: on
 
@@ -161,7 +162,10 @@ def detect_input_format(path: Path) -> Format:
     if path.is_dir():
         return DIRECTORY
     with path.open("rb") as file:
-        return detect_format(path.name, file.read(SIGNATURE_SIZE))
+        file_format = detect_format(path.name, file.read(SIGNATURE_SIZE))
+    # Packed pixels have no header, and may begin like another format.
+    is_headerless = file_format is OTHER_IMAGE or path.suffix.lower() == ".raw"
+    return LYTRO if is_headerless and LYTRO.import_module().find_sidecar(path) else file_format
 
 
 def has_file_suffix(path: PurePath) -> bool:

@@ -14,9 +14,10 @@ from lfgmm.core.types import Array, Shape
 from lfgmm.imaging.resampling import average_blocks
 from lfgmm.io.layouts.lenslets import split_lenslets
 from lfgmm.lenslets.harmonics import find_candidate_lattices, fit_lattice, measure_mean_lenslet
-from lfgmm.lenslets.lattice import Lattice
+from lfgmm.lenslets.lattice import ROW_STEPS, Lattice
 
 PITCH_TOLERANCE = 1.12  # the factor by which a nominal pitch may be wrong
+MAX_REFINEMENT = 0.005  # of a pitch that a camera states; Lytro's are within 0.0005
 MAX_CALIBRATION_SIZE = 4096  # pixels; only the centre of a larger frame is analysed
 LOG_OFFSET = 0.03  # of the range; the logarithm weights dim regions equally, down to this level
 CANDIDATE_COUNT = 4
@@ -29,6 +30,9 @@ MAX_STEP_DRIFT = 1.5  # the same for steps, which occur only where the scene has
 FULL_COVERAGE = 0.85
 MIN_SUPPORT = 400
 MIN_AGREEMENT = 0.2  # noise has 0.06
+# The fundamentals' amplitude in the logarithm. Real frames have over 0.03; rounding after an
+# enlargement leaves a faint pattern of the same regularity.
+MIN_SHADING = 0.01
 MIN_SYMMETRY = 0.78  # a real rectified frame had 0.80
 MIN_SPARSE_SYMMETRY = 0.9  # wrong tilings of simulated beads had up to 0.89
 MIN_SPARSE_PITCH = 6  # a smaller one has too few harmonics for that test
@@ -60,13 +64,13 @@ def estimate_lattice(
         for pitch in TILING_PITCHES
         if not any(length % pitch or length < 4 * pitch for length in image.shape[:2])
     ]
-    if fit := _search_lattice(logarithm, MAX_DRIFT, is_coverage_required=True):
+    if fit := _search_lattice(logarithm, is_shading=True):
         lattice = _select_lattice(logarithm, tilings, fit)
     else:  # the light of a few sources sums to a uniform pupil, but only on the linear scale
         lattice = _select_lattice(grey, [t for t in tilings if t.pitch >= MIN_SPARSE_PITCH], None)
     if lattice is None:
         smoothness = _compute_smoothness(logarithm)
-        fit = _search_lattice(smoothness, MAX_STEP_DRIFT, is_coverage_required=False)
+        fit = _search_lattice(smoothness, is_shading=False)
         lattice = _select_lattice(smoothness, tilings, fit, min_modulation=0)
         if lattice is None or _measure_parallax(logarithm, lattice) < MIN_PARALLAX:
             return None
@@ -84,7 +88,15 @@ def refine_lattice(image: Array, nominal: Lattice) -> Lattice | None:
     if logarithm is None:
         return None
     lattice, agreement, _ = fit_lattice(logarithm, nominal)
-    return _translate_lattice(lattice, corner) if agreement >= MIN_AGREEMENT else None
+    if agreement < MIN_AGREEMENT or abs(lattice.pitch / nominal.pitch - 1) > MAX_REFINEMENT:
+        return None
+    # The origin stays on the same lenslet, because its row determines the pixel grid of the views.
+    lattice = _translate_lattice(lattice, corner)
+    point = lattice.map_from_pixels(np.array(complex(*nominal.origin[::-1])))
+    row_step = ROW_STEPS[lattice.kind]
+    row_start = row_step * np.rint(point.imag / row_step.imag)
+    origin = lattice.map_to_pixels(row_start + np.rint((point - row_start).real))
+    return replace(lattice, origin=(float(origin.imag), float(origin.real)))
 
 
 def get_integer_corner(lattice: Lattice) -> tuple[int, ...] | None:
@@ -127,19 +139,19 @@ def _compute_smoothness(image: Array) -> Array:
     return smoothness
 
 
-def _search_lattice(
-    feature: Array, max_drift: float, *, is_coverage_required: bool
-) -> Lattice | None:
+def _search_lattice(feature: Array, *, is_shading: bool) -> Lattice | None:
     """Return the first fit to the strongest spectral peaks that the frame supports."""
     for candidate in find_candidate_lattices(feature)[:CANDIDATE_COUNT]:
         lattice, agreement, active_fraction = fit_lattice(feature, candidate)
         coverage = agreement * active_fraction
         support = agreement**2 * coverage * feature.size / lattice.pitch**2
         is_extended = agreement >= MIN_AGREEMENT and support >= MIN_SUPPORT
-        if is_extended or coverage >= FULL_COVERAGE or not is_coverage_required:
-            lattice = _snap_lattice(lattice, feature.shape, max_drift)
+        if is_extended or coverage >= FULL_COVERAGE or not is_shading:
+            lattice = _snap_lattice(
+                lattice, feature.shape, MAX_DRIFT if is_shading else MAX_STEP_DRIFT
+            )
             amplitude, symmetry = measure_mean_lenslet(feature, lattice)
-            if amplitude > 0 and symmetry > MIN_SYMMETRY:
+            if amplitude > is_shading * MIN_SHADING * active_fraction and symmetry > MIN_SYMMETRY:
                 return lattice
     return None
 

@@ -203,6 +203,8 @@ def _create_layout_error() -> ParameterError:
         " with ",
         GRID_PARAMETER,
         ", ",
+        Parameter("layout", "fourier"),
+        ", ",
         Parameter("layout", "pair"),
         " or ",
         Parameter("layout", "photo"),

@@ -6,9 +6,13 @@ from dataclasses import replace
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from lfgmm.core.types import Array
+from lfgmm.core.types import Array, Shape
 from lfgmm.core.validation import check_allocation_size
-from lfgmm.imaging.resampling import evaluate_cubic_kernel
+from lfgmm.imaging.resampling import (
+    apply_matrix_along_axis,
+    build_resampling_matrix,
+    evaluate_cubic_kernel,
+)
 from lfgmm.lenslets.lattice import ROW_STEPS, Lattice
 
 ROW_SPACING = ROW_STEPS["hexagonal"].imag
@@ -38,27 +42,20 @@ def sample_views(image: Array, lattice: Lattice, offsets: Array) -> Array:
         views = sample_views(image.swapaxes(0, 1), transposed, 1j * offsets.T.conj())
         return views.transpose(1, 0, 3, 2, 4)
     views, row_shifts = _sample_lenslets(image, replace(lattice, angle=angle), offsets)
-    columns = np.arange(0.5, views.shape[3] - 1 + 1e-9, ROW_SPACING)
-    result = np.empty((*views.shape[:3], len(columns), views.shape[4]), np.float32)
-    for parity, shift in enumerate(row_shifts[:2]):
-        matrix = evaluate_cubic_kernel(np.arange(views.shape[3])[:, None] - (columns - shift))
-        matrix = (matrix / matrix.sum(0)).astype(np.float32)
-        rows = np.tensordot(views[:, :, parity::2], matrix, (3, 0))
-        result[:, :, parity::2] = rows.swapaxes(3, 4)
+    result = resample_hexagonal_rows(views, row_shifts)
     result[abs(offsets) > HEXAGON_RADIUS] = 0
     return result
 
 
-def _sample_lenslets(image: Array, lattice: Lattice, offsets: Array) -> tuple[Array, Array]:
-    """Return the views of the largest complete block of lenslets, and each row's shift."""
+def locate_lenslets(lattice: Lattice, size: Shape, margin: complex) -> tuple[Array, Array]:
+    """Return the centres (row, column) of the largest block of lenslets, and each row's shift.
+
+    The centres are x + iy, and at least `margin` (x + iy) from the outermost pixels.
+    """
     row_step = ROW_STEPS[lattice.kind]
-    origin = lattice.map_to_pixels(np.array(0j))
-    pixel_offsets = lattice.map_to_pixels(offsets) - origin
-    margin_y = abs(pixel_offsets.imag).max() - 0.5
-    margin_x = abs(pixel_offsets.real).max() - 0.5
     corners = lattice.map_from_pixels(
-        np.array([margin_x, image.shape[1] - 1 - margin_x])
-        + 1j * np.array([[margin_y], [image.shape[0] - 1 - margin_y]])
+        np.array([margin.real, size[1] - 1 - margin.real])
+        + 1j * np.array([[margin.imag], [size[0] - 1 - margin.imag]])
     )
     rows = _list_integers(
         corners[0].imag.max() / row_step.imag, corners[1].imag.min() / row_step.imag
@@ -66,13 +63,37 @@ def _sample_lenslets(image: Array, lattice: Lattice, offsets: Array) -> tuple[Ar
     columns = _list_integers(corners[:, 0].real.max(), corners[:, 1].real.min() - row_step.real)
     if not len(rows) or len(columns) <= 2 * row_step.real:
         raise ValueError(
-            f"an image of {image.shape[0]}x{image.shape[1]} pixels contains no complete lenslet "
-            f"of a {lattice}"
+            f"an image of {size[0]}x{size[1]} pixels contains no complete lenslet of a {lattice}"
         )
-    shape = (*offsets.shape, len(rows), len(columns), image.shape[2])
-    check_allocation_size(shape, "the light field")
     row_shifts = rows * row_step.real % 1
-    centres = lattice.map_to_pixels(columns + (row_shifts + 1j * rows * row_step.imag)[:, None])
+    points = columns + (row_shifts + 1j * rows * row_step.imag)[:, None]
+    return lattice.map_to_pixels(points), row_shifts
+
+
+def list_square_columns(column_count: int) -> Array:
+    """Return the positions, in pitches, of square pixels along the rows of a hexagonal lattice."""
+    return np.arange(0.5, column_count - 1 + 1e-9, ROW_SPACING)
+
+
+def resample_hexagonal_rows(images: Array, row_shifts: Array) -> Array:
+    """Interpolate (..., lenslet row, lenslet column, channel) to square pixels."""
+    column_count = images.shape[-2]
+    columns = list_square_columns(column_count)
+    result = np.empty((*images.shape[:-2], len(columns), images.shape[-1]), np.float32)
+    for parity, shift in enumerate(row_shifts[:2]):
+        matrix = build_resampling_matrix(columns - shift, column_count, evaluate_cubic_kernel, 2)
+        rows = images[..., parity::2, :, :]
+        result[..., parity::2, :, :] = apply_matrix_along_axis(matrix, rows, images.ndim - 2)
+    return result
+
+
+def _sample_lenslets(image: Array, lattice: Lattice, offsets: Array) -> tuple[Array, Array]:
+    """Return the views of the largest complete block of lenslets, and each row's shift."""
+    pixel_offsets = lattice.map_to_pixels(offsets) - lattice.map_to_pixels(np.array(0j))
+    margin = complex(abs(pixel_offsets.real).max() - 0.5, abs(pixel_offsets.imag).max() - 0.5)
+    centres, row_shifts = locate_lenslets(lattice, image.shape, margin)
+    shape = (*offsets.shape, *centres.shape, image.shape[2])
+    check_allocation_size(shape, "the light field")
     views = np.empty(shape, np.float32)
     padded = np.pad(image, ((1, 2), (1, 2), (0, 0)), "edge").astype(np.float32, copy=False)
     for channel in range(image.shape[2]):

@@ -5,6 +5,7 @@ import numpy as np
 from lfgmm.core.errors import Parameter, ParameterError
 from lfgmm.core.lightfield import as_float
 from lfgmm.core.types import Array, Sliceable
+from lfgmm.imaging.colour import encode_srgb
 
 GAMMAS = ("linear", "srgb")
 
@@ -36,7 +37,4 @@ def decode_gamma(pixels: Array, gamma: str) -> Array:
 
 def encode_gamma(light: Array, gamma: str) -> Array:
     """Invert `decode_gamma`. For sRGB, negative light from interpolation becomes 0."""
-    if gamma == "linear":
-        return light
-    light = light.clip(0)
-    return np.where(light <= 0.0031308, 12.92 * light, 1.055 * light ** (1 / 2.4) - 0.055)
+    return light if gamma == "linear" else encode_srgb(light)

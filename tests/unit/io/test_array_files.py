@@ -301,7 +301,6 @@ def test_unsafe_and_unsupported_files_are_refused(tmp_path):
     np.savez(tmp_path / "objects.npz", LF=np.array([{}]))
     np.save(tmp_path / "signed.npy", LF.astype(np.int64))
     (tmp_path / "raw.lfr").write_bytes(b"\x89LFP\r\n\x1a\n")
-    (tmp_path / "a-stk.lfp").write_bytes(b"\x89LFP\r\n\x1a\n")
     messages = {
         "link.h5": "not followed",
         "none.h5": "no light field",
@@ -309,8 +308,7 @@ def test_unsafe_and_unsupported_files_are_refused(tmp_path):
         "objects.npy": "objects",
         "objects.npz": "Object arrays",
         "signed.npy": "int64",
-        "raw.lfr": "PlenoptiCam.*LFToolbox",
-        "a-stk.lfp": "focal stack",
+        "raw.lfr": "truncated",
     }
     for name, message in messages.items():
         with pytest.raises(ValueError, match=f"{name}.*{message}"):

@@ -5,11 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import raw_simulation
 import skimage.data
 import tifffile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
+from raw_simulation import compute_coordinates
 from support import SHARED_DATA, convert_to_uint8, render_views, requires_shared_data
 
 import lfgmm
@@ -24,26 +26,8 @@ def change_directory(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def compute_coordinates(lattice, size):
-    """Return each pixel's nearest lenslet centre and its offset from it, as x + iy in pitches."""
-    y, x = np.indices(size) - np.reshape(lattice.origin, (2, 1, 1))
-    points = x * lattice.aspect**0.5 + 1j * y / lattice.aspect**0.5
-    points *= np.exp(-1j * np.radians(lattice.angle)) / lattice.pitch
-    if lattice.kind == "square":
-        return points.round(), points - points.round()
-    candidates = [
-        np.round(points.real - shift.real)
-        + 3**0.5 * 1j * np.round((points.imag - shift.imag) / 3**0.5)
-        + shift
-        for shift in (0j, 0.5 + 0.75**0.5 * 1j)
-    ]
-    centres = np.where(abs(points - candidates[0]) < abs(points - candidates[1]), *candidates)
-    return centres, points - centres
-
-
 def render_flat(lattice=LATTICE, size=(180, 200)):
-    radii = abs(compute_coordinates(lattice, size)[1])
-    return np.float32(0.02 + 0.98 / (1 + np.exp((radii - 0.44) * lattice.pitch * 2)))
+    return raw_simulation.render_flat(lattice, size)
 
 
 def render_sparse_frame(lattice, size=(330, 330)):
@@ -277,6 +261,15 @@ def test_an_enlarged_or_compressed_photo_has_no_lenslets(name, factor, resamplin
     photo.resize((192 * factor,) * 2, resampling).save("photo.jpg", quality=quality)
     with pytest.raises(ValueError, match="cannot detect the view layout"):
         lfgmm.load("photo.jpg")
+
+
+def test_a_faint_regular_pattern_is_not_shading():
+    """Rounding after an enlargement by an integer factor leaves such a pattern."""
+    y, x = np.indices((300, 300))
+    photo = np.uint8(60 + x // 3 * 1.5 + (y % 3 == 1) + (x % 3 == 1))
+    photo[:, :12] = 0
+    with pytest.raises(ValueError, match="cannot detect the view layout"):
+        load_frame(photo)
 
 
 def test_the_lattice_is_found_behind_a_defocused_checkerboard():

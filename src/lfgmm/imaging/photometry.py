@@ -17,10 +17,10 @@ SAMPLED_ROW_COUNT = 32
 BLOCK_GRID_SIZE = 8  # blocks along each axis; their means average out the noise of a dead view
 MIN_RELATIVE_CONTRAST = 0.4  # of a valid view; tuned on the eight benchmark scenes
 TAIL_FRACTION = 0.005  # of the values that lie below the black level, and above the white level
-# Data has a high dynamic range if its darkest quarter covers less of the span than this, and at
-# least `MIN_DARK_RANGE` times its own pixel-to-pixel difference. 8-bit data cannot meet both.
-MAX_DARK_FRACTION = 1 / 64
-MIN_DARK_RANGE = 4
+# Data has a high dynamic range if a darkest fraction of it covers less than a fraction of the span,
+# and at least a multiple of its own pixel-to-pixel difference, which noise alone does not.
+# The first rule finds a wide range of exposure, and the second lamps. 8-bit data hardly meets one.
+HDR_RULES = ((0.25, 1 / 64, 4), (0.9, 1 / 8, 8))
 
 
 def find_valid_views(source: Sliceable) -> Array:
@@ -76,19 +76,20 @@ def combine_levels(view_levels: Array, extremes: Array) -> Levels:
 def fit_tone_curve(sample: Array, levels: Levels) -> ToneCurve:
     """Fit the curve to a valid view's sampled rows (y, x, channel).
 
-    It is linear up to twice the span, or for HDR data up to four times the darkest quarter's range.
+    It is linear up to twice the span, or for HDR data up to four times the range of its dark part.
     """
-    quartile = float(np.quantile(sample, 0.25))
-    dark_range = quartile - levels.black
-    differences = abs(np.diff(sample, axis=1))[sample[:, 1:] <= quartile]
-    differences = differences[differences > 0]
-    is_hdr = (
-        differences.size > 0
-        and dark_range < MAX_DARK_FRACTION * levels.span
-        and dark_range > MIN_DARK_RANGE * np.median(differences)
-    )
-    knee = max(4 * dark_range, 1e-4 * levels.span) if is_hdr else 2 * levels.span
-    return ToneCurve(levels.black, knee or 1.0)
+    all_differences = abs(np.diff(sample, axis=1))
+    for dark_fraction, max_span_fraction, min_difference_ratio in HDR_RULES:
+        level = float(np.quantile(sample, dark_fraction))
+        dark_range = level - levels.black
+        differences = all_differences[(sample[:, 1:] <= level) & (all_differences > 0)]
+        if (
+            differences.size > 0
+            and dark_range < max_span_fraction * levels.span
+            and dark_range > min_difference_ratio * np.median(differences)
+        ):
+            return ToneCurve(levels.black, max(4 * dark_range, 1e-4 * levels.span))
+    return ToneCurve(levels.black, 2 * levels.span or 1.0)
 
 
 def _remove_impulses(sample: Array) -> Array:

@@ -1,53 +1,136 @@
 """The fit of the noise's variance as a function of brightness.
 
-Occlusions and aliasing only add to a residual. So the fit starts from a low quantile, and then
-averages the samples that chance can explain.
+Scene content that the contrasts of `residuals` leave adds to a cell's variance, and more to its
+control. So each cell is weighted by how well its control agrees with the curve. Under Gaussian
+noise the two are independent, so the fit prefers the quiet cells and is still unbiased in them.
 """
 
+from typing import NamedTuple
+
 import numpy as np
+from scipy import optimize
 
 from lfgmm.core.types import Array
+from lfgmm.noise.counts import compute_clipping_effect
 
 KNOT_COUNT = 32
-# The constants of the fit were tuned on the eight benchmark scenes.
-QUANTILE = 0.2
-QUANTILE_ITERATION_COUNT = 10
-MEAN_ITERATION_COUNT = 6
+ITERATION_COUNT = 8
+# These constants were tuned on the eight benchmark scenes, under random exposures and sensors.
+MAX_CLIPPED_FRACTION = 0.6  # of a cell's values; beyond that, the variance is not measurable
+INITIAL_BIN_COUNT = 8  # of brightness, with equal numbers of cells
+INITIAL_QUANTILE = 0.25  # of the controls in each bin
+TAIL_FRACTION = 0.01  # of the weight, beyond each end of the fitted range and below its floor
+WEIGHT_EXPONENT = 5
+MAX_VARIANCE_RATIO = 3  # over the curve; beyond it, a cell holds content that its control missed
+
+
+class Cells(NamedTuple):
+    """Small regions: the variance in both sets of contrasts, the mean, the clipped fractions."""
+
+    variance: Array
+    control: Array
+    brightness: Array
+    fraction_below: Array
+    fraction_above: Array
+
+
+class VarianceCurve(NamedTuple):
+    """A concave parabola from brightness `low` to `high`, continued by its tangent if that rises.
+
+    No sensor's variance grows faster than that of shot noise, but that of scene content does.
+    `coefficients` are those of 1 - t, t (1 - t) and t, and none is negative.
+    """
+
+    low: float
+    high: float
+    coefficients: Array
+    floor: float
+
+    def evaluate(self, brightness: Array) -> Array:
+        """Return the variance at `brightness`."""
+        position = (brightness - self.low) / (self.high - self.low)
+        first, bulge, last = self.coefficients
+        growth = max(last - first - bulge, 0) * (position - 1).clip(0)
+        return (_compute_basis(position.clip(0, 1)) @ self.coefficients + growth).clip(self.floor)
+
+    def list_knots(self, max_brightness: float) -> Array:
+        """Return `KNOT_COUNT` levels; cubic spacing resolves the fast change at the dark end."""
+        max_position = max((max_brightness - self.low) / (self.high - self.low), 2)
+        outer = np.geomspace(1, max_position, KNOT_COUNT // 4 + 1)[1:]
+        inner = np.linspace(0, 1, KNOT_COUNT - len(outer)) ** 3
+        return self.low + (self.high - self.low) * np.r_[inner, outer]
+
+    def compute_relative_gain(self, black: float, min_read_noise: float) -> float:
+        """Return a photon's brightness over the standard deviation at the level `black`."""
+        first, bulge, last = self.coefficients
+        gain = max(last - first + bulge, 0) / (self.high - self.low)
+        read_noise = max(first - gain * (self.low - black), min_read_noise**2) ** 0.5
+        return gain / read_noise if read_noise else 0.0
 
 
 def fit_variance_curve(
-    brightness: Array, variance: Array, relative_error: Array, max_value: float
-) -> tuple[Array, Array]:
-    """Fit a parabola to the lower envelope of the samples; return knots and the variance at them.
+    cells: Cells, black: float, min_read_noise: float, min_sigma: float
+) -> VarianceCurve:
+    """Alternate between the curve, the weights, and the correction for clipping that it implies.
 
-    `relative_error` is each sample's standard error over its expectation. Shot noise is
-    extrapolated up to `max_value`, since single pixels are brighter than any sample's mean.
+    `black` is the lower clipping level, and `min_read_noise` a bound on the deviation there.
     """
-    low, high = np.quantile(brightness, [0.005, 0.995])
-    median_variance = np.median(variance)
-    # Where brightness varies by less than the noise, the slope is not identifiable.
-    unit = max(high - low, 4 * median_variance**0.5)
-    powers = np.vander((brightness.clip(low, high) - low) / unit, 3)
-    floor = 0.5 * np.quantile(variance, 0.02)
-    expected = np.full_like(variance, median_variance)
-    for iteration in range(QUANTILE_ITERATION_COUNT + MEAN_ITERATION_COUNT):
-        excess = variance / expected - 1
-        if iteration < QUANTILE_ITERATION_COUNT:  # iteratively reweighted least squares
-            weights: Array = np.where(excess > 0, QUANTILE, 1 - QUANTILE) / np.maximum(
-                abs(excess), 0.02
-            )
+    # Constant areas, such as a black border, carry no information.
+    is_used = np.minimum(cells.variance, cells.control) > min_sigma**2
+    is_used &= cells.fraction_below + cells.fraction_above < MAX_CLIPPED_FRACTION
+    curve = VarianceCurve(0, abs(cells.brightness).max() + min_sigma, np.zeros(3), min_sigma**2)
+    if not is_used.any():
+        return curve
+    cells = Cells(*(column[is_used] for column in cells))
+    bias_above, factor_above = compute_clipping_effect(cells.fraction_above, 0)
+    relative_gain = 0.0
+    for iteration in range(ITERATION_COUNT):
+        bias_below, factor_below = compute_clipping_effect(cells.fraction_below, relative_gain)
+        variance, control = np.array([cells.variance, cells.control]) / factor_above / factor_below
+        brightness = cells.brightness + (bias_above - bias_below) * variance**0.5
+        if iteration:
+            expected = curve.evaluate(brightness)
         else:
-            weights = (excess < 2.5 * relative_error + 0.04) + 1e-6
-        weighted = powers.T * (weights / expected**2)
-        # The ridge is relative to the highest variance, so that it does not flatten an HDR curve.
-        ridge = np.diag([2e-5, 2e-5, 0]) * weights.sum() / expected.max() ** 2
-        coefficients = np.linalg.solve(weighted @ powers + ridge, weighted @ variance)
-        expected = (powers @ coefficients).clip(floor)
+            expected = _compute_lower_envelope(brightness, control)
+        weights = compute_noise_weights(control / expected)
+        weights /= 1 + (variance / expected / MAX_VARIANCE_RATIO) ** (2 * WEIGHT_EXPONENT)
+        curve = _fit_parabola(brightness, variance, expected, weights)
+        if np.isfinite(black):
+            relative_gain = curve.compute_relative_gain(black, min_read_noise)
+    return curve
 
-    # Cubic spacing resolves the dark end, where the relative change is fastest.
-    knots = low + max(high - low, 1e-3 * unit) * np.linspace(0, 1, KNOT_COUNT - 8) ** 3
-    curve = np.polyval(coefficients, (knots - low) / unit).clip(floor)
-    max_ratio = np.clip((max_value - low) / (knots[-1] - low), 1.01, 100)
-    ratios = np.geomspace(1, max_ratio, 9)[1:]
-    growth = ratios if curve[-1] > 4 * curve[0] else np.ones(8)
-    return np.r_[knots, low + (knots[-1] - low) * ratios], np.r_[curve, curve[-1] * growth]
+
+def compute_noise_weights(ratios: Array) -> Array:
+    """Return weights for samples whose control has `ratios` times the variance of the noise."""
+    # The root keeps a region without noise, such as an interpolated one, from attracting the fit.
+    return np.sqrt(ratios) / (1 + ratios**WEIGHT_EXPONENT)
+
+
+def _compute_lower_envelope(brightness: Array, variance: Array) -> Array:
+    envelope = np.empty_like(variance)
+    for indices in np.array_split(np.argsort(brightness), min(INITIAL_BIN_COUNT, len(brightness))):
+        envelope[indices] = np.quantile(variance[indices], INITIAL_QUANTILE)
+    return envelope
+
+
+def _fit_parabola(
+    brightness: Array, variance: Array, expected: Array, weights: Array
+) -> VarianceCurve:
+    """Minimise the weighted squares of the error in `variance`, relative to `expected`."""
+    (low, high), (floor, _) = (
+        np.quantile(a, [TAIL_FRACTION, 1 - TAIL_FRACTION], weights=weights, method="inverted_cdf")
+        for a in (brightness, variance)
+    )
+    # Where brightness varies by less than the noise, the slope is not identifiable.
+    terms = np.eye(3) if high - low > floor**0.5 else np.array([[1.0], [0], [1]])
+    high = max(high, low + floor**0.5)
+    position = (brightness - low) / (high - low)
+    scales = np.sqrt(weights) * (position <= 1) / expected
+    design = _compute_basis(position.clip(0, 1)) @ terms * (floor * scales)[:, None]
+    return VarianceCurve(
+        low, high, floor * terms @ optimize.nnls(design, variance * scales)[0], floor
+    )
+
+
+def _compute_basis(position: Array) -> Array:
+    return np.stack([1 - position, position * (1 - position), position], -1)

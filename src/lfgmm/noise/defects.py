@@ -8,10 +8,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 from lfgmm.core.jit import compile_kernel
 from lfgmm.core.types import Array
 from lfgmm.core.view_stack import ViewStack
+from lfgmm.noise.model import SIGNIFICANCE
 from lfgmm.stereo.sweep import CostVolume
 
-# In standard deviations beyond all eight neighbours; Gaussian noise exceeds it once in 50,000.
-IMPULSE_THRESHOLD = 3.5
+IMPULSE_THRESHOLD = SIGNIFICANCE  # standard deviations beyond all eight neighbours
 # The next constants were tuned on the eight benchmark scenes.
 MIN_RANGE_FRACTION = 0.75  # of the neighbours' range, so that fine texture is no impulse
 PAIR_RANGE_FACTOR = 2  # a pair is compared with the range of only the middle six
@@ -83,15 +83,23 @@ def confirm_defects(stack: ViewStack, candidates: Defects, cost_volume: CostVolu
     neighbours = valid_indices[np.argsort(distances, kind="stable")[:, :neighbour_count]]
     is_defect = np.empty(len(candidates.indices), bool)
     replacements = candidates.replacements.copy()
+    heights = stack.pixels[*candidates.indices.T] - replacements
     for start in range(0, len(is_defect), BATCH_SIZE):
         batch = slice(start, start + BATCH_SIZE)
         indices = candidates.indices[batch]
-        heights = stack.pixels[*indices.T] - replacements[batch]
         is_defect[batch], detail = _compare_views(
-            stack, cost_volume, indices, neighbours[indices[:, 0]], heights
+            stack, cost_volume, indices, neighbours[indices[:, 0]], heights[batch]
         )
         replacements[batch] += detail
+    # The comparison misses some points of the scene, so defects must outnumber similar points.
+    is_defect &= _count_similar(heights, is_defect) > _count_similar(heights, ~is_defect)
     return Defects(candidates.indices[is_defect], replacements[is_defect])
+
+
+def _count_similar(heights: Array, is_counted: Array) -> Array:
+    """Return, for each of `heights`, how many of the counted ones are within a factor of 2."""
+    counted = np.sort(heights[is_counted])
+    return abs(np.searchsorted(counted, 2 * heights) - np.searchsorted(counted, heights / 2))
 
 
 def _estimate_max_sigma(views: Array) -> float:

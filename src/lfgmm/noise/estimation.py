@@ -16,12 +16,12 @@ from lfgmm.execution.executor import TileExecutor
 from lfgmm.execution.resources import single_threaded_blas
 from lfgmm.execution.tiling import TILE_SIZE, Tile, create_tile_reader, plan_tiles
 from lfgmm.noise import Noise
+from lfgmm.noise.blocks import AlignedBlocks, sample_blocks
 from lfgmm.noise.counts import is_count_data
 from lfgmm.noise.defects import find_defects
 from lfgmm.noise.fitting import fit_noise
-from lfgmm.noise.residuals import ResidualBlocks, sample_residuals
 
-MIN_RESOLVABLE_SIGMA = 1e-4  # of the span: less is beyond float32 second moments
+MIN_RELATIVE_SIGMA = 1e-9  # of the span: far below its float32 rounding, but safe to divide by
 # Of the span: a lower estimate is mostly aliasing. Tuned on the eight benchmark scenes.
 MIN_DENOISE_SIGMA = 0.004
 SAMPLED_TILE_COUNT = 12  # but at least one for each window of views
@@ -74,6 +74,13 @@ def is_negligible(noise: Noise, statistics: SceneAnalysis) -> bool:
     return not statistics.span or noise.sigma <= _get_min_sigma(statistics)
 
 
+def is_worth_removing(noise: Noise, is_estimated: bool, statistics: SceneAnalysis) -> bool:
+    """Tell whether a task other than denoising gains from removing the noise first."""
+    linear_span = min(statistics.span, statistics.tone_curve.knee)
+    is_faint = is_estimated and noise.sigma < MIN_DENOISE_SIGMA * linear_span
+    return not (is_faint or is_negligible(noise, statistics))
+
+
 def check_optional_sigma(sigma: object, dtype: np.dtype, peak: float) -> float | None:
     """Apply `check_sigma` unless `sigma` is None."""
     return None if sigma is None else check_sigma(sigma, dtype, peak)
@@ -98,7 +105,7 @@ def check_sigma(sigma: object, dtype: np.dtype, peak: float) -> float:
 
 
 def _get_min_sigma(statistics: SceneAnalysis) -> float:
-    return MIN_RESOLVABLE_SIGMA * min(statistics.span, statistics.tone_curve.knee)
+    return MIN_RELATIVE_SIGMA * statistics.span
 
 
 def _create_white_noise(lf: Sliceable, sigma: float, statistics: SceneAnalysis) -> Noise:
@@ -122,8 +129,8 @@ def _select_tiles(tiles: list[Tile]) -> list[Tile]:
 
 def _sample_tile(
     geometry: ParallaxGeometry, block_count: int, pixels: Array, tile: Tile
-) -> ResidualBlocks:
+) -> AlignedBlocks:
     stack = geometry.create_view_stack(pixels, tile.views)
     stack = replace(stack, pixels=find_defects(stack.pixels).repair(stack.pixels))
     cost_volume = geometry.compute_cost_volume(stack.unflatten(stack.pixels), tile.views)
-    return sample_residuals(stack, cost_volume, block_count)
+    return sample_blocks(stack, cost_volume, block_count)

@@ -9,6 +9,9 @@ import numpy as np
 from lfgmm.core.types import Array, Shape
 
 PSD_TERM_COUNT = 3
+# Standard errors from which a difference is not chance, in every test on the noise. Gaussian noise
+# exceeds it once in 4,000.
+SIGNIFICANCE = 3.5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,9 +38,6 @@ class Noise:
     stripes : bool array, (2,)
         Whether the rows, and whether the columns, of each view have random offsets. The other
         attributes describe the noise without them.
-    confidence : float
-        The fraction of this noise that `denoise` removes: down to 0.1 if some of it may be scene
-        content, and otherwise 1.
     """
 
     sigma: float
@@ -48,7 +48,6 @@ class Noise:
     grain: Array
     limits: Array
     stripes: Array = field(default_factory=lambda: np.zeros(2, bool))
-    confidence: float = 1.0
 
     def __float__(self) -> float:
         return self.sigma
@@ -60,8 +59,7 @@ class Noise:
             f"by view x{self.view_factors.min():.2f} to x{self.view_factors.max():.2f}, "
             f"{'correlated' if self.grain.any() else 'white'}, "
             f"{'striped, ' if self.stripes.any() else ''}"
-            f"{'clipped' if np.isfinite(self.limits).any() else 'not clipped'}"
-            f"{f', confidence {self.confidence:.2f}' if self.confidence < 1 else ''})"
+            f"{'clipped' if np.isfinite(self.limits).any() else 'not clipped'})"
         )
 
     @classmethod
@@ -77,6 +75,22 @@ class Noise:
             grain=np.zeros((channel_count, PSD_TERM_COUNT, PSD_TERM_COUNT)),
             limits=limits,
         )
+
+    @property
+    def gains(self) -> Array:
+        """The brightness of one photon (channel,): the slope of the variance at the dark end."""
+        index = self.levels.shape[1] // 3
+        if not index:
+            return np.zeros(len(self.levels))
+        growth = self.deviations[:, index] ** 2 - self.deviations[:, 0] ** 2
+        return (growth / (self.levels[:, index] - self.levels[:, 0])).clip(0)
+
+    @property
+    def offsets(self) -> Array:
+        """The brightness (channel,) at which the variance would vanish; -inf without a gain."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            distances = self.deviations[:, 0] ** 2 / self.gains
+        return np.where(self.gains > 0, self.levels[:, 0] - distances, -np.inf)
 
     def deviation(self, channel: int, brightness: Array) -> Array:
         """Return the standard deviation at the given brightness, in a view of factor 1."""

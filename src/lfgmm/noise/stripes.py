@@ -1,13 +1,42 @@
 """Removal of row and column noise: an offset for each line of each view."""
 
 import numpy as np
-from scipy import ndimage
+from scipy import fft, ndimage
 
 from lfgmm.core.types import Array
 from lfgmm.core.view_stack import ViewStack
+from lfgmm.noise.blocks import BLOCK_SIZE, MIN_BLOCK_COUNT
 from lfgmm.stereo.sweep import CostVolume
 
 TREND_SIGMA = 12  # pixels: slower variation is the view's exposure or vignetting, and is kept
+MIN_STRIPE_POWER_RATIO = 1.6  # corresponds to offsets of a fifth of the noise's deviation
+
+
+def detect_stripes(samples: list[Array]) -> Array:
+    """Return `Noise.stripes` from sets of aligned blocks (block, view, channel, y, x)."""
+    ratios = []
+    for blocks in samples:
+        if blocks.shape[1] > 1 and blocks.shape[3:] == (BLOCK_SIZE, BLOCK_SIZE):
+            planes = blocks[:, :, blocks.shape[2] // 2]
+            power = fft.dctn(planes - planes.mean(1, keepdims=True), axes=(2, 3), norm="ortho") ** 2
+            # At high frequencies across the lines: constant along them, and the next two terms.
+            fine = [spectrum[:, :, BLOCK_SIZE // 2 :] for spectrum in (power, power.mT)]
+            constant = np.stack([np.median(p[..., 0], (1, 2)) for p in fine], 1)
+            varying = np.stack([np.median(p[..., 1:3], (1, 2, 3)) for p in fine], 1)
+            is_used = varying.all(1)
+            ratios += list(constant[is_used] / varying[is_used])
+    if len(ratios) < MIN_BLOCK_COUNT:
+        return np.zeros(2, bool)
+    # Stripes are in nearly every block, unlike edges along an axis.
+    return np.quantile(ratios, 0.1, axis=0) > MIN_STRIPE_POWER_RATIO
+
+
+def subtract_line_means(blocks: Array, stripes: Array) -> Array:
+    """Give each line of blocks (block, view, channel, y, x) the same mean in all views."""
+    for axis in np.flatnonzero(stripes).tolist():
+        means = blocks.mean(4 - axis, keepdims=True)
+        blocks = blocks - (means - means.mean(1, keepdims=True))
+    return blocks
 
 
 def remove_stripes(

@@ -5,13 +5,13 @@ from scipy import fft, ndimage, special
 
 from lfgmm.core.jit import compile_kernel
 from lfgmm.core.types import Array
+from lfgmm.noise.counts import MAX_POISSON_RATE, PHOTON_COUNTS, compute_poisson_probabilities
 from lfgmm.noise.model import Noise, compute_psd_basis
 
 QUANTILE_COUNT = 48  # of the noise, over which expectations are taken
 # As 3/8 in Anscombe's transform, in photons. Less keeps the variance nearer to 1 below one photon.
 ANSCOMBE_OFFSET = 0.06
 MIN_LOW_COUNT_SLOPE = 0.16  # of the deviation over brightness, which 10 photons have
-MAX_POISSON_RATE = 12  # photons; more are nearly Gaussian
 BIAS_WINDOW_SIZE = 21  # pixels
 INDEX_SIZE = 1024  # cells of the uniform index into a table's knots
 
@@ -37,17 +37,17 @@ def decorrelate(stabilized: Array, noise: Noise) -> Array:
     return _apply_correlation_power(stabilized, noise, -0.5)
 
 
-def unwhiten(denoised: Array, noise: Noise, window: tuple[slice, ...]) -> Array:
-    """Convert an estimate of the expectation of `whiten`'s result to one of the true brightness.
+def correlate(whitened: Array, noise: Noise) -> Array:
+    """Invert `decorrelate`."""
+    return _apply_correlation_power(whitened, noise, 0.5)
+
+
+def destabilize(stabilized: Array, noise: Noise, window: tuple[slice, ...]) -> Array:
+    """Convert an estimate of the expectation of `stabilize`'s result to one of the true brightness.
 
     Clipping and the stabilising curve both bias that expectation. So this inverts the expectation
     as a function of brightness, not the transform.
     """
-    return destabilize(_apply_correlation_power(denoised, noise, 0.5), noise, window)
-
-
-def destabilize(stabilized: Array, noise: Noise, window: tuple[slice, ...]) -> Array:
-    """Convert an estimate of the expectation of `stabilize`'s result to one of the brightness."""
     factors = noise.view_factors[window].ravel()
     result = np.empty(stabilized.shape, np.float32)
     for channel in range(stabilized.shape[-1]):
@@ -60,7 +60,7 @@ def destabilize(stabilized: Array, noise: Noise, window: tuple[slice, ...]) -> A
 def correct_low_count_bias(estimate: Array, observed: Array, noise: Noise) -> None:
     """Scale views (view, y, x, channel) in place to the observed local mean, at low counts.
 
-    The distribution of a few photons is too far from any that `unwhiten` could assume.
+    The distribution of a few photons is too far from any that `destabilize` could assume.
     """
     for channel, (knots, deviations) in enumerate(zip(noise.levels, noise.deviations, strict=True)):
         is_steep = np.diff(deviations) > MIN_LOW_COUNT_SLOPE * np.diff(knots)
@@ -79,38 +79,10 @@ def correct_low_count_bias(estimate: Array, observed: Array, noise: Noise) -> No
         plane += weights * (sums[0] / (sums[1] + 1e-3 * sums[1].mean() + np.float32(1e-30)))
 
 
-def _get_gain(noise: Noise, channel: int) -> float:
-    """Return the brightness of one photon: the slope of the variance at the dark end."""
-    index = noise.levels.shape[1] // 3
-    if not index:
-        return 0.0
-    levels = noise.levels[channel, [0, index]]
-    variances = noise.deviations[channel, [0, index]] ** 2
-    return max(float((variances[1] - variances[0]) / (levels[1] - levels[0])), 0)
-
-
-def _discretize_noise(deviations: Array, gain: float) -> tuple[Array, Array]:
-    """Return values and probabilities (..., sample) of zero-mean noise with these deviations.
-
-    It is Gaussian, or where the variance is that of few photons of brightness `gain`, Poisson.
-    """
-    indices = np.arange(QUANTILE_COUNT)
-    quantiles = special.ndtri((indices + 0.5) / QUANTILE_COUNT)
-    values = deviations[..., None] * (quantiles / quantiles.std())
-    probabilities = np.full_like(values, 1 / QUANTILE_COUNT)
-    is_poisson = deviations**2 < MAX_POISSON_RATE * gain**2
-    rates = (deviations[is_poisson, None] / gain) ** 2
-    values[is_poisson] = gain * (indices - rates)
-    probabilities[is_poisson] = np.exp(
-        special.xlogy(indices, rates) - rates - special.gammaln(indices + 1)
-    )
-    return values, probabilities
-
-
 def _integrate_curve(noise: Noise, channel: int) -> tuple[Array, Array]:
     """Return knots, and the integral of 1 / deviation up to them: the stabilising transform."""
     levels = noise.levels[channel]
-    variances = noise.deviations[channel] ** 2 + ANSCOMBE_OFFSET * _get_gain(noise, channel) ** 2
+    variances = noise.deviations[channel] ** 2 + ANSCOMBE_OFFSET * noise.gains[channel] ** 2
     deviations = np.sqrt(np.r_[variances[0], variances, variances[-1]])
     margin = max(np.ptp(levels), deviations[0])
     knots = np.r_[levels[0] - margin, levels, levels[-1] + margin]
@@ -129,14 +101,30 @@ def _compute_expectation(noise: Noise, channel: int, factors: Array) -> tuple[Ar
     brightness = np.concatenate([outer, knots, near_black, near_white]).clip(black, white)
     brightness = np.unique(brightness[np.isfinite(brightness)])
 
-    deviations = factors[:, None] * noise.deviation(channel, brightness)
-    errors, probabilities = _discretize_noise(deviations, _get_gain(noise, channel))
-    noisy = (brightness[:, None] + errors).clip(black, white)
-    stabilized = np.interp(noisy, knots, integral)
     slopes = np.diff(integral) / np.diff(knots)
-    stabilized += (noisy - knots[0]).clip(None, 0) * slopes[0]
-    stabilized += (noisy - knots[-1]).clip(0) * slopes[-1]
-    expectation = np.maximum.accumulate(np.vecdot(stabilized, probabilities), 1)
+    quantiles = special.ndtri((np.arange(QUANTILE_COUNT) + 0.5) / QUANTILE_COUNT)
+    quantiles /= quantiles.std()
+
+    def average_over_gaussian(means: Array, deviations: Array) -> Array:
+        noisy = (means[..., None] + deviations[..., None] * quantiles).clip(black, white)
+        stabilized = np.interp(noisy, knots, integral)
+        stabilized += (noisy - knots[0]).clip(None, 0) * slopes[0]
+        stabilized += (noisy - knots[-1]).clip(0) * slopes[-1]
+        return stabilized.mean(-1)
+
+    factors = factors[:, None]
+    expectation = average_over_gaussian(brightness, factors * noise.deviation(channel, brightness))
+    if gain := noise.gains[channel]:
+        # Zero photons are at the clipping level, or else where the variance would vanish.
+        offset = max(black, noise.offsets[channel])
+        read_noise = factors * (gain * (offset - noise.offsets[channel])) ** 0.5
+        gains = gain * factors**2
+        rates = (brightness - offset) / gains
+        by_count = average_over_gaussian(offset + gains * PHOTON_COUNTS, read_noise)
+        probabilities = compute_poisson_probabilities(rates.clip(0, MAX_POISSON_RATE))
+        is_poisson = (rates >= 0) & (rates < MAX_POISSON_RATE)
+        expectation[is_poisson] = np.matvec(probabilities, by_count)[is_poisson]
+    expectation = np.maximum.accumulate(expectation, 1)
     # Constant end segments keep the result within the clipping levels.
     brightness = np.r_[
         black if np.isfinite(black) else brightness[0] - 1 / slopes[0],

@@ -37,8 +37,6 @@ MIN_CLUSTER_CAPACITY = 160  # patches, for up to TYPICAL_VIEW_COUNT views
 TYPICAL_VIEW_COUNT = 25
 CLUSTER_CAPACITY_PER_VIEW = 13  # more views have more parameters, which need more patches
 
-MIN_OUTLIER_DISTANCE = 200  # noise deviations; float32 resolves the noise beside its square
-
 
 @dataclass(frozen=True)
 class AdaptiveDenoiser:
@@ -61,7 +59,6 @@ class AdaptiveDenoiser:
     def denoise(self, stack: ViewStack, sigma: float) -> Array:
         """Return `stack.pixels` (view, y, x, channel) less noise of standard deviation `sigma`."""
         views = stack.pixels if sigma == 1 else stack.pixels / np.float32(sigma)
-        views, excess = _split_outliers(views)
         basis = fit_colour_basis(views)
         noisy = basis.to_planes(views)
         default_strides = DENSE_STRIDES if len(views) <= MAX_DENSE_VIEW_COUNT else SPARSE_STRIDES
@@ -73,8 +70,6 @@ class AdaptiveDenoiser:
                 noisy[:, valid], estimate[:, valid], self.cost_volume, stack.view_offsets[valid]
             )
         denoised = basis.from_planes(estimate)
-        if excess is not None:
-            denoised += excess
         return denoised if sigma == 1 else denoised * np.float32(sigma)
 
 
@@ -173,19 +168,6 @@ def filter_patch_groups(noisy: Array, pilot: Array | None, groups: list[PatchLay
             cluster.scatter(weighted_sum[axis], filtered, weights[index], window)
     interior = np.s_[..., size:-size, size:-size]
     return weighted_sum[interior] / weight_sum[interior]
-
-
-def _split_outliers(views: Array) -> tuple[Array, Array | None]:
-    """Return the views clipped far outside their usual range, and what was clipped, if anything.
-
-    An outlier would otherwise dominate the float32 moments of the colour basis and the clusters.
-    """
-    low, high = np.quantile(views[:: len(views) // 6 + 1, ::3, ::3], [0.005, 0.995]).tolist()
-    margin = max(2 * (high - low), MIN_OUTLIER_DISTANCE)
-    if low - margin <= views.min() and views.max() <= high + margin:
-        return views, None
-    clipped = views.clip(low - margin, high + margin)
-    return clipped, views - clipped
 
 
 def _compute_aggregation_weights(residual: Array) -> Array:

@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from scipy import ndimage
 
 from lfgmm.analysis import SceneAnalysis
 from lfgmm.analysis.geometry import ParallaxGeometry
@@ -13,18 +12,19 @@ from lfgmm.core.types import Array
 from lfgmm.core.view_stack import ViewStack
 from lfgmm.execution.executor import TileExecutor
 from lfgmm.execution.tiling import TILE_SIZE, Tile, create_tile_reader, plan_tiles
-from lfgmm.imaging.colour import to_grey
 from lfgmm.networks.refiner import Refiner
 from lfgmm.noise import Noise, whitening
-from lfgmm.noise.estimation import MIN_DENOISE_SIGMA, is_negligible, resolve_noise
+from lfgmm.noise.estimation import is_negligible, is_worth_removing, resolve_noise
 from lfgmm.noise.observation import locate_defects
-from lfgmm.noise.spectrum import extract_residual_signal
+from lfgmm.noise.risk import limit_risk, limit_spectral_risk
 from lfgmm.noise.stripes import remove_stripes
 from lfgmm.operators import Identity
 from lfgmm.priors.adaptive import AdaptiveDenoiser, Strides
 from lfgmm.restoration.problem import InverseProblem
 
-MAX_RESIDUAL_POWER = 2  # over 5x5 pixels; grey noise of variance 1 exceeds it once in 500
+# Values farther from the median, in deviations of the noise, are not denoised: a highlight would
+# dominate its cluster, and the refiner was not trained on it. It is the range of 8-bit data.
+MAX_SIGNAL_TO_NOISE = 255
 LARGE_TILE_SIZE = 272  # for views that are larger still: large tiles have the least halo
 TILE_COPY_COUNT = 6  # see `plan_tiles`
 MAX_JOINT_HALO = 40  # pixels: views with more parallax add little to each other, at a high cost
@@ -57,8 +57,7 @@ def denoise_sources(
 ) -> Array:
     """Denoise views that will be blended into new ones, for which the mixture alone suffices."""
     noise = resolve_noise(lf, sigma, statistics, tile_executor)
-    is_aliasing = sigma is None and noise.sigma < MIN_DENOISE_SIGMA * statistics.span
-    if is_aliasing or is_negligible(noise, statistics):
+    if not is_worth_removing(noise, sigma is None, statistics):
         return lf
     geometry = statistics.geometry
     if geometry.halo > MAX_JOINT_HALO:
@@ -83,21 +82,21 @@ def denoise_view_stack(
     views = whitening.stabilize(observed, noise, stack.window)
     defects, cost_volume = locate_defects(replace(stack, pixels=views), noise, disparity_range)
     views = defects.repair(views)
-    valid = stack.valid_view_mask
     if noise.stripes.any():
         factors = noise.view_factors[stack.window].reshape(-1, 1, 1).astype(np.float32)
         views = remove_stripes(replace(stack, pixels=views), factors, cost_volume, noise.stripes)
 
+    valid = slice(None) if stack.valid_view_mask.all() else stack.valid_view_mask
+    views, highlights = _split_highlights(views, valid)
     whitened = whitening.decorrelate(views, noise)
     denoiser = AdaptiveDenoiser(cost_volume, refiner, strides)
     views = denoiser.denoise(replace(stack, pixels=whitened), 1)
-    if refiner is not None:
-        scale = np.float32(views.shape[3] ** 0.5)  # gives the mean of the channels variance 1
-        residual = (to_grey(whitened) - to_grey(views))[valid] * scale
-        views[valid] += extract_residual_signal(residual, not noise.grain.any())[..., None] / scale
-    _restore_excess_residual(views, whitened, noise.confidence)
+    views[valid] = limit_spectral_risk(views[valid], whitened[valid])
+    views = limit_risk(views, whitened, _compute_whitened_variances(observed, noise))
     del whitened
-    denoised = whitening.unwhiten(views, noise, stack.window)
+    views = whitening.correlate(views, noise)
+    views += highlights
+    denoised = whitening.destabilize(views, noise, stack.window)
     whitening.correct_low_count_bias(denoised, observed, noise)
     for view, result in zip(observed, denoised, strict=True):
         if (view[-1, -1] == view[0, 0]).all() and (view == view[0, 0]).all():  # a dead view
@@ -105,16 +104,22 @@ def denoise_view_stack(
     return denoised
 
 
-def _restore_excess_residual(estimate: Array, noisy: Array, confidence: float) -> None:
-    """Add back, in place, the part of the residual that is not noise of variance 1."""
-    residual = noisy - estimate
-    squares = np.minimum(residual**2, 16)  # so that a remaining hot pixel alone adds nothing back
-    power = ndimage.uniform_filter(to_grey(squares), 5, axes=(1, 2))
-    is_excessive = power > MAX_RESIDUAL_POWER
-    excess = residual[is_excessive] * (1 - MAX_RESIDUAL_POWER / power[is_excessive, None])
-    estimate[is_excessive] += np.float32(confidence) * excess
-    if confidence < 1:
-        estimate += np.float32(1 - confidence) * residual
+def _split_highlights(views: Array, valid: Array | slice) -> tuple[Array, Array | float]:
+    """Return stabilised `views` within `MAX_SIGNAL_TO_NOISE` of their median, and the remainder."""
+    median = np.median(views[valid, ::8, ::8], (0, 1, 2))
+    low, high = median - MAX_SIGNAL_TO_NOISE, median + MAX_SIGNAL_TO_NOISE
+    if low.max() <= views.min() and views.max() <= high.min():
+        return views, 0.0
+    bounded = views.clip(low, high)
+    return bounded, views - bounded
+
+
+def _compute_whitened_variances(observed: Array, noise: Noise) -> Array | float:
+    """Return 1, or 0 at clipped values: a saturated region has no noise."""
+    if np.isinf(noise.limits).all():
+        return 1.0
+    black, white = noise.limits.astype(np.float32)
+    return ((black < observed) & (observed < white)).astype(np.float32)
 
 
 def _copy_tile(pixels: Array, tile: Tile) -> Array:

@@ -17,7 +17,6 @@ from lfgmm.execution.executor import TileExecutor
 from lfgmm.execution.output import write_region
 from lfgmm.execution.tiling import Selection, Tile, create_tile_reader, plan_tiles
 from lfgmm.noise.estimation import resolve_noise
-from lfgmm.noise.fitting import LEAKAGE_CONFIDENCE
 from lfgmm.operators import Identity, Operator
 from lfgmm.priors.denoiser import Denoiser
 from lfgmm.priors.disparity import DisparityPrior, get_default_disparity_prior
@@ -141,9 +140,7 @@ def solve_local_problem(problem: InverseProblem) -> None:
     """Apply the subspace method to an observation that is itself a light field."""
     statistics = SceneAnalysis(problem.observed)
     noise = resolve_noise(problem.observed, problem.sigma, statistics, problem.executor)
-    # Aliasing and occlusions are outside this prior's model, so here they count as noise.
-    sigma = noise.sigma / max(noise.confidence, LEAKAGE_CONFIDENCE)
-    solver = SubspaceSolver(sigma, statistics.levels, statistics.order, problem.prior)
+    solver = SubspaceSolver(noise.sigma, statistics.levels, statistics.order, problem.prior)
     solver.restore(
         problem.observed, problem.operator, problem.out, problem.executor, problem.selection
     )

@@ -7,8 +7,9 @@ import numpy as np
 
 from lfgmm.analysis import SceneAnalysis
 from lfgmm.analysis.geometry import ParallaxGeometry
-from lfgmm.core.levels import Levels, ToneCurve
+from lfgmm.core.levels import Normalization
 from lfgmm.core.types import Array, Shape
+from lfgmm.core.view_stack import ViewStack
 from lfgmm.execution.output import write_region
 from lfgmm.execution.tiling import Selection, Tile, create_tile_reader, plan_tiles
 from lfgmm.imaging.resampling import (
@@ -19,8 +20,9 @@ from lfgmm.imaging.resampling import (
 from lfgmm.networks.camera import Camera, describe_camera
 from lfgmm.networks.upscaler import Upscaler
 from lfgmm.noise import Noise
-from lfgmm.noise.estimation import MIN_DENOISE_SIGMA, is_negligible, resolve_noise
-from lfgmm.noise.fitting import LEAKAGE_CONFIDENCE
+from lfgmm.noise.estimation import is_worth_removing, resolve_noise
+from lfgmm.noise.observation import weigh_observation
+from lfgmm.noise.risk import limit_risk
 from lfgmm.operators import Downsample
 from lfgmm.restoration.denoising import denoise_view_stack
 from lfgmm.restoration.problem import InverseProblem
@@ -40,7 +42,6 @@ def solve_upsampling(problem: InverseProblem[Downsample]) -> None:
     selection = problem.selection or Selection(lf.shape[:2])
     statistics = problem.statistics or SceneAnalysis(lf)
     noise = resolve_noise(lf, problem.sigma, statistics, problem.executor)
-    is_aliasing = problem.sigma is None and noise.sigma < MIN_DENOISE_SIGMA * statistics.span
     job = _UpsampleTile(
         problem.prior if isinstance(problem.prior, Upscaler) else Upscaler.shipped(),
         describe_camera(factor, problem.operator.blur),
@@ -48,9 +49,8 @@ def solve_upsampling(problem: InverseProblem[Downsample]) -> None:
         problem.operator.blur,
         selection,
         statistics.geometry,
-        statistics.tone_curve,
-        statistics.tone_curve.compress_levels(statistics.levels),
-        None if is_aliasing or is_negligible(noise, statistics) else noise,
+        statistics.normalization,
+        noise if is_worth_removing(noise, problem.sigma is None, statistics) else None,
     )
     tiles = _plan_selected_tiles(lf.shape, job.geometry.halo + NETWORK_HALO, factor, selection)
     for tile, result in problem.executor.map_tiles(
@@ -83,7 +83,7 @@ def _plan_selected_tiles(shape: Shape, halo: int, factor: int, selection: Select
 
 @dataclass(frozen=True)
 class _UpsampleTile:
-    """The job for one tile. `levels` are those after `tone_curve`; `noise` is removed first."""
+    """The job for one tile. `noise` is removed first, unless it is None."""
 
     network: Upscaler
     camera: Camera
@@ -91,22 +91,21 @@ class _UpsampleTile:
     blur: str | Array
     selection: Selection
     geometry: ParallaxGeometry
-    tone_curve: ToneCurve
-    levels: Levels
+    normalization: Normalization
     noise: Noise | None
 
     def __call__(self, pixels: Array, tile: Tile) -> Array:
         stack = self.geometry.create_view_stack(pixels, tile.views)
         cost_volume = self.geometry.compute_cost_volume(pixels, tile.views)
-        noisy = denoised = self._normalise(stack.pixels)
+        observed, denoised, variances = self._denoise(stack)
+        noisy = normalized = self.normalization.apply(denoised)
         sigma = 0.0
         if self.noise is not None:
-            denoised = denoise_view_stack(stack, self.noise, self.geometry.disparity_range)
-            denoised = self._normalise(denoised)
-            estimated = self.noise.confidence * self.noise.sigma / self.levels.span
+            estimated = self.noise.sigma / self.normalization.scale
             sigma = min(estimated, MAX_NETWORK_SIGMA)
-            limit = MAX_NOISE_DEVIATION * sigma
-            noisy = denoised + (sigma / estimated * (noisy - denoised)).clip(-limit, limit)
+            noisy = normalized + sigma / estimated * (
+                self.normalization.apply(observed) - normalized
+            )
         indices = self.selection.get_window_indices(tile)
         # The rest of the halo only holds these pixels' correspondences in the other views.
         region = tuple(
@@ -114,38 +113,42 @@ class _UpsampleTile:
             for part, length in zip(tile.crop_box[2:], pixels.shape[2:4], strict=True)
         )
         views = self.network.upsample_views(
-            replace(stack, pixels=denoised),
+            replace(stack, pixels=normalized),
             noisy,
             cost_volume,
             self.camera._replace(sigma=sigma),
             indices.ravel().tolist(),
             region,
         )
-        value_range = float(denoised.min()), float(denoised.max())
         box = Tile((*tile.views, *region), tile.crop_box).upscale(self.factor).crop_box[2:]
+        # Ringing around a highlight would otherwise fall far below black. No output pixel can have
+        # more than all the light of an input pixel.
+        min_value = min(normalized.min(), 0) - abs(np.median(normalized[:, ::4, ::4]))
+        max_value = min_value + self.factor**2 * (normalized.max() - min_value)
         results = []
         for index, view in zip(indices.flat, map(self._resample, views), strict=True):
-            result = self._denormalise(view, value_range)
-            # An uncertain estimate may be all aliasing, so the view then keeps its own pixels.
-            if self.noise is None or self.noise.confidence <= LEAKAGE_CONFIDENCE:
-                result = self._back_project(result, stack.pixels[index][region])
-            results.append(result[box])
+            view = self._back_project(view, observed[index][region], variances[index][region])
+            view = view[box].clip(min_value, max_value)
+            results.append(self.normalization.invert_in_place(view))
         return np.reshape(results, (*indices.shape, *results[0].shape))
 
-    def _back_project(self, view: Array, observed: Array) -> Array:
-        """Add the view's own residual, which misalignment and the tone curve's bias leave."""
+    def _denoise(self, stack: ViewStack) -> tuple[Array, Array, Array]:
+        """Return the views without defects, the denoised views, and the variances of the noise."""
+        if self.noise is None:
+            return stack.pixels, stack.pixels, np.broadcast_to(np.float32(0), stack.pixels.shape)
+        denoised = denoise_view_stack(stack, self.noise, self.geometry.disparity_range)
+        observation = weigh_observation(replace(stack, pixels=denoised), self.noise, None)
+        limit = MAX_NOISE_DEVIATION * observation.variances**0.5
+        observed = denoised + (stack.pixels - denoised).clip(-limit, limit)
+        return observed, denoised, observation.variances * ~observation.is_clipped_above
+
+    def _back_project(self, view: Array, observed: Array, variances: Array) -> Array:
+        """Add to a normalised view the part of its residual that noise does not explain."""
         operator = Downsample((1, 1, *view.shape), self.factor, self.blur)
-        residual = observed - operator.forward(view[None, None])[0, 0]
-        return view + upsample_bicubic(residual, self.factor, (0, 1))
-
-    def _normalise(self, views: Array) -> Array:
-        return (self.tone_curve.compress(views) - self.levels.black) / (self.levels.span or 1)
-
-    def _denormalise(self, view: Array, value_range: tuple[float, float]) -> Array:
-        """Invert `_normalise`, but linearly beyond `value_range`: the curve's inverse explodes."""
-        clipped = view.clip(*value_range)
-        expanded = self.tone_curve.expand(clipped * self.levels.span + self.levels.black)
-        return expanded + (view - clipped) * self.levels.span
+        predicted = operator.forward(self.normalization.invert_in_place(view[None, None].copy()))[0]
+        corrected = limit_risk(predicted, observed[None], variances[None])
+        correction = self.normalization.apply(corrected) - self.normalization.apply(predicted)
+        return view + upsample_bicubic(correction[0], self.factor, (0, 1))
 
     def _resample(self, view: Array) -> Array:
         """Interpolate the networks' result to another factor, or to samples that are off centre."""

@@ -33,13 +33,14 @@ def inpaint(
     Parameters
     ----------
     lf : array, (row, column, y, x[, channel])
-        As for `denoise`. Missing pixels may hold anything, also NaN. In a masked array, a pixel
-        with any masked channel is missing too.
+        As for `denoise`. Missing pixels may hold anything, also NaN. The masked elements of a
+        masked array are missing too.
     missing : bool array, optional
         True where a pixel is missing: (row, column, y, x); or (y, x) for the same pixels of every
-        view; or (row, column) for whole views. Required unless `lf` is a masked array.
-    sigma : float, optional
-        Also remove white noise of this level. By default, known pixels are unchanged.
+        view; or (row, column) for whole views. A further axis gives each channel its own mask, as
+        in a Bayer mosaic. Required unless `lf` is a masked array.
+    sigma : float or Noise, optional
+        Also remove this noise. By default, known pixels are unchanged.
     method : {"adaptive", "subspace"}
         The adaptive mixture, or the subspace method, which is slow here because every patch has
         a different operator.
@@ -76,7 +77,7 @@ def _combine_masks(lf: Any, missing: ArrayLike | None) -> tuple[Sliceable, Mask]
         lf = as_light_field(lf)
         return lf, Mask(lf.shape, missing)
     pixels = as_light_field(lf.data)
-    masked = np.ma.getmaskarray(lf).reshape(*lf.shape[:4], -1).any(-1)
+    masked = np.ma.getmaskarray(lf).reshape(*lf.shape[:4], -1)
     if missing is not None:
-        masked |= Mask(lf.shape, missing).missing
+        masked = masked | Mask(lf.shape, missing).missing.reshape(*lf.shape[:4], -1)
     return pixels, Mask(lf.shape, masked)

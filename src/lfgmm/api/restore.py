@@ -1,11 +1,14 @@
 """The public `restore`."""
 
+from collections.abc import Callable
 from concurrent.futures import Executor
 from typing import Any
 
 from lfgmm.core.arrays import as_ndarray
-from lfgmm.core.lightfield import as_sliceable
-from lfgmm.core.types import Array, Sliceable
+from lfgmm.core.errors import Parameter, ParameterError
+from lfgmm.core.lightfield import as_float, as_sliceable
+from lfgmm.core.types import Array, Shape, Sliceable
+from lfgmm.core.validation import check_count, check_in_range
 from lfgmm.execution.executor import TileExecutor
 from lfgmm.execution.output import prepare_output
 from lfgmm.methods import get_method
@@ -13,14 +16,11 @@ from lfgmm.noise import Noise
 from lfgmm.operators import Downsample, Identity, Mask, Operator, SelectViews
 from lfgmm.operators.custom import as_operator
 from lfgmm.restoration.inpainting import convert_view_selection
-from lfgmm.restoration.problem import InverseProblem, Prior
+from lfgmm.restoration.problem import InverseProblem, IterationOptions, Prior
 
-# These operators have solvers of their own, which outperform the general one.
-SPECIALISED_TASKS: dict[type, str] = {
-    Identity: "denoise",
-    Downsample: "super_resolve",
-    Mask: "inpaint",
-}
+# These operators have direct solvers, which outperform the iteration.
+DIRECT_TASKS: dict[type, str] = {Identity: "denoise", Downsample: "super_resolve"}
+STRENGTH_RANGE = (0.01, 100)
 
 
 def restore(
@@ -28,6 +28,10 @@ def restore(
     operator: Any,
     sigma: float | Noise | None = None,
     *,
+    initial: Any = None,
+    iterations: int | None = None,
+    strength: float = 1.0,
+    callback: Callable[[Array], object] | None = None,
     method: str = "adaptive",
     prior: Prior | None = None,
     out: Sliceable | None = None,
@@ -46,6 +50,16 @@ def restore(
     sigma : float or Noise, optional
         The standard deviation of n. By default it is estimated, except that the known pixels of
         a `Mask` or `SelectViews` are then kept as they are.
+    initial : array, optional
+        The estimate of x to start from. By default it is computed from y.
+    iterations : int, optional
+        The number of passes of the denoiser. By default, 3 to 18, depending on H and the noise.
+    strength : float
+        The factor on the noise level that the denoiser assumes. More gives a smoother result.
+    callback : callable, optional
+        Called as ``callback(estimate)`` after each iteration, with the whole light field. The
+        problem is then solved in one piece. With any of these four arguments, `Identity` and
+        `Downsample` are solved by the iteration too, not by `denoise` and `super_resolve`.
     method : {"adaptive", "subspace"}
         The adaptive mixture, or the subspace method, for operators that act patch by patch.
     prior : Refiner, Upscaler or DisparityPrior, optional
@@ -69,13 +83,63 @@ def restore(
     """
     operator = as_operator(operator)
     observed = _validate_observation(as_sliceable(observed), operator)
+    options = _validate_options(iterations, strength, callback, operator.input_shape)
+    if initial is not None:
+        initial = _validate_initial(as_sliceable(initial), operator.input_shape)
+    is_iterative = initial is not None or options != IterationOptions()
+    if is_iterative and method == "subspace":
+        raise ParameterError(
+            Parameter("method", method),
+            " does not iterate, so it takes no initial, iterations, strength or callback",
+        )
     tile_executor = TileExecutor(workers, executor, progress)
     out = prepare_output(out, operator.input_shape, observed)
-    if isinstance(operator, SelectViews) and method == "adaptive":
-        observed, operator = convert_view_selection(observed, operator)
-    solve = get_method(SPECIALISED_TASKS.get(type(operator), "restore"), method, prior)
-    solve(InverseProblem(observed, operator, sigma, prior, out, tile_executor))
+    prepare_output(out, operator.input_shape, observed if initial is None else initial)
+    if method != "subspace":
+        observed, operator = _reduce_selection(observed, operator)
+    task = "restore" if is_iterative else DIRECT_TASKS.get(type(operator), "restore")
+    solve = get_method("inpaint" if isinstance(operator, Mask) else task, method, prior)
+    solve(
+        InverseProblem(
+            observed, operator, sigma, prior, out, tile_executor, initial=initial, options=options
+        )
+    )
     return out
+
+
+def _reduce_selection(observed: Sliceable, operator: Operator) -> tuple[Sliceable, Operator]:
+    """If H only selects values, return the equivalent problem: H'y under a mask or the identity."""
+    if isinstance(operator, SelectViews):
+        return convert_view_selection(observed, operator)
+    if operator.missing is None or isinstance(operator, Mask | Identity):
+        return observed, operator
+    shape = operator.input_shape
+    equivalent = Mask(shape, operator.missing) if operator.missing.any() else Identity(shape)
+    return operator.adjoint(as_float(observed)), equivalent
+
+
+def _validate_options(
+    iterations: int | None,
+    strength: float,
+    callback: Callable[[Array], object] | None,
+    shape: Shape,
+) -> IterationOptions:
+    if callback is not None and not callable(callback):
+        raise TypeError(f"callback must be a function of the estimate, got {callback!r}")
+    return IterationOptions(
+        None if iterations is None else check_count(iterations, "iterations"),
+        check_in_range(strength, STRENGTH_RANGE, "strength"),
+        None if callback is None else lambda estimate: callback(estimate.reshape(shape)),
+    )
+
+
+def _validate_initial(initial: Sliceable, shape: Shape) -> Sliceable:
+    if tuple(initial.shape) != shape:
+        raise ParameterError(
+            Parameter("initial"),
+            f" must have the operator's input shape {shape}, got {initial.shape}",
+        )
+    return initial
 
 
 def _validate_observation(observed: Sliceable, operator: Operator) -> Sliceable:

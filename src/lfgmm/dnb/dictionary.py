@@ -286,7 +286,9 @@ def _as_views(pictures: ArrayLike, missing: ArrayLike | None) -> tuple[Array, Ar
     """Return views (view, y, x, channel) with 0 at missing pixels, and the mask of the others."""
     lf = as_float(pictures)
     lf = np.atleast_3d(lf)[None, None] if lf.ndim in (2, 3) else as_light_field(lf)
-    known = np.ones(lf.shape[:4], bool) if missing is None else ~Mask(lf.shape, missing).missing
+    known = np.ones(lf.shape[:4], bool)
+    if missing is not None:
+        known = ~Mask(lf.shape, missing).missing.reshape(*lf.shape[:4], -1).any(-1)
     known_masks = known.reshape(-1, *lf.shape[2:4])
     views = np.where(known_masks[..., None], lf.reshape(*known_masks.shape, -1), 0)
     return check_finite(views, "the image"), known_masks

@@ -10,30 +10,27 @@ COARSE_WEIGHT = np.float32(0.02)  # of the next coarser scale, relative to a kno
 
 
 def fill_smoothly(images: Array, known: Array) -> Array:
-    """Fill images (..., y, x, channel) wherever `known` (..., y, x) is False.
+    """Fill images (..., y, x, channel) wherever `known` (..., y, x[, channel]) is False.
 
     Each pixel takes a weighted mean of known ones, from the finest scale that has enough weight.
     """
-    weights = known[..., None].astype(np.float32)
-    filled = _interpolate_pyramid(
-        np.concatenate([np.where(known[..., None], images, 0), weights], -1)
-    )
-    return np.where(known[..., None], images, filled)
+    masks = known[None] if known.ndim < images.ndim else np.moveaxis(known, -1, 0)
+    masks = np.ascontiguousarray(masks)
+    planes = np.where(masks, np.ascontiguousarray(np.moveaxis(images, -1, 0)), 0)
+    filled = _interpolate_pyramid(planes, masks.astype(np.float32))
+    return np.stack(np.where(masks, planes, filled), -1)
 
 
-def _interpolate_pyramid(weighted: Array) -> Array:
-    """Normalize premultiplied values, whose weights are the last channel, at all scales."""
-    smoothed = weighted
-    for axis in (-3, -2):
-        smoothed = _smooth_axis(smoothed, axis)
-    values = smoothed[..., :-1]
-    weights = smoothed[..., -1:]
-    height, width = weights.shape[-3:-1]
+def _interpolate_pyramid(weighted: Array, weights: Array) -> Array:
+    """Normalize premultiplied planes (..., y, x) by their `weights`, at all scales."""
+    weighted, weights = (_smooth_axis(_smooth_axis(a, -2), -1) for a in (weighted, weights))
+    height, width = weights.shape[-2:]
     if height * width == 1 or weights.min() > SUFFICIENT_WEIGHT:
-        return values / np.maximum(weights, 1e-30)
-    coarse = _interpolate_pyramid(np.ascontiguousarray(smoothed[..., ::2, ::2, :]))
-    coarse = _double_axis(_double_axis(coarse, -2, width), -3, height)
-    return (values + COARSE_WEIGHT * coarse) / (weights + COARSE_WEIGHT)
+        return weighted / np.maximum(weights, 1e-30)
+    coarse = _interpolate_pyramid(*(a[..., ::2, ::2].copy() for a in (weighted, weights)))
+    weighted += _double_axis(_double_axis(COARSE_WEIGHT * coarse, -1, width), -2, height)
+    weighted /= weights + COARSE_WEIGHT
+    return weighted
 
 
 # Whole-array arithmetic is three times as fast here as `ndimage.correlate1d`.

@@ -6,8 +6,9 @@ The output of every built-in operator has the axes of a light field, so they can
 """
 
 from lfgmm.operators.base import Compose, Identity, Operator
+from lfgmm.operators.blur import Blur
 from lfgmm.operators.custom import Custom, dot_test
-from lfgmm.operators.spatial import Blur, Downsample, Mask
+from lfgmm.operators.spatial import Downsample, Mask
 from lfgmm.operators.views import CodedAperture, FocalStack, SelectViews
 
 __all__ = [

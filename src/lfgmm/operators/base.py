@@ -18,7 +18,7 @@ class Operator(ABC):
     """A linear map from a light field to an observation.
 
     A subclass defines ``_forward`` and ``_adjoint``. It is solved in one piece unless it declares
-    its support by setting `reach`, and `mixes_views`, `scale` and `uniform` where they differ.
+    its support by setting `reach`. The solvers rely on these attributes, and test none of them.
 
     Attributes
     ----------
@@ -34,12 +34,27 @@ class Operator(ABC):
     mixes_views : bool
         False if each view of the output depends on the same view of the input alone.
         The default is True.
+    is_per_channel : bool
+        True if a local operator differs between the channels, so that it needs all of them.
+    is_filter : bool
+        True if the output is the same light field, blurred or downsampled, with the same levels.
+        Its noise, defects and clipping are then estimated as by `denoise`.
+    has_exact_inverse : bool
+        True if `solve_normal_equations` is defined, which replaces most conjugate gradients.
+    missing : bool array or None
+        For an operator that only selects and rearranges values, so that H'H is diagonal and
+        binary: those that it discards, (row, column, y, x), or with a channel axis if the
+        channels differ.
     """
 
     mixes_views = True
     reach: int | None = None
     scale = 1
     uniform = True
+    is_per_channel = False
+    is_filter = False
+    has_exact_inverse = False
+    missing: Array | None = None
 
     def __init__(self, shape: Shape) -> None:
         self.input_shape = check_shape(shape)
@@ -62,6 +77,10 @@ class Operator(ABC):
     def adjoint(self, observed: ArrayLike) -> Array:
         """Return H' y, so that <H x, y> equals <x, H' y> for all x and y."""
         return self._adjoint(self._validate_array(observed, self.output_shape, "output"))
+
+    def solve_normal_equations(self, rhs: Array, damping: float) -> Array:
+        """Return (H'H + `damping` I)⁻¹ `rhs`. It is called only if `has_exact_inverse`."""
+        raise NotImplementedError(f"{self!r} does not define solve_normal_equations")
 
     def on_patch(self, box: tuple[slice, ...], channels: int) -> Self:
         """Return a local operator restricted to `box` (rows, columns, ys, xs) of its input.
@@ -102,6 +121,15 @@ class Identity(Operator):
 
     mixes_views = False
     reach = 0
+    is_filter = True
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__(shape)
+        self.missing = np.broadcast_to(False, self.input_shape[:4])
+
+    def on_patch(self, box: tuple[slice, ...], channels: int) -> Self:
+        """Return the identity on `box`."""
+        return type(self)((*(s.stop - s.start for s in box), channels))
 
     def _forward(self, lf: Array) -> Array:
         return lf.copy()
@@ -124,7 +152,10 @@ class Compose(Operator):
         self.operators = operators
         self.input_shape = operators[0].input_shape
         self.reach = 0
-        self.mixes_views = False
+        self.mixes_views = any(operator.mixes_views for operator in operators)
+        self.uniform = all(operator.uniform for operator in operators)
+        self.is_per_channel = any(operator.is_per_channel for operator in operators)
+        self.is_filter = all(operator.is_filter for operator in operators)
         shape = self.input_shape
         for operator in operators:
             if operator.input_shape != shape:
@@ -137,8 +168,6 @@ class Compose(Operator):
             else:
                 self.reach += self.scale * operator.reach
             self.scale *= operator.scale
-            self.mixes_views |= operator.mixes_views
-            self.uniform &= operator.uniform
             shape = operator.output_shape
 
     @property

@@ -9,10 +9,16 @@ import numpy as np
 from lfgmm.core.arrays import as_ndarray
 from lfgmm.core.types import Array, Shape
 from lfgmm.operators.base import Operator
+from lfgmm.operators.spatial import Mask
+
+MAX_ROUNDING_ERROR = 1e-4  # relative, of a chain of float32 operations
 
 
 class Custom(Operator):
     """A user-defined operator, from two functions or from a SciPy ``LinearOperator``.
+
+    Functions cannot declare the attributes of `Operator`, so the constructor measures
+    ``mixes_views``, ``is_filter`` and ``missing`` on random inputs.
 
     Parameters
     ----------
@@ -31,6 +37,8 @@ class Custom(Operator):
     ValueError
         If the operator fails `dot_test`.
     """
+
+    uniform = False
 
     def __init__(
         self,
@@ -60,11 +68,36 @@ class Custom(Operator):
         else:
             raise TypeError("pass two functions, forward and adjoint, or a SciPy LinearOperator")
         dot_test(self)
+        self._measure_attributes()
 
     @property
     def output_shape(self) -> Shape:
         """The shape of the observation."""
         return self._output_shape
+
+    def _measure_attributes(self) -> None:
+        shape = self.input_shape
+        probe = 1 + np.random.default_rng(0).random(shape, np.float32)
+        response = self.adjoint(self.forward(probe))
+        missing = response == 0
+        if missing.all():
+            raise ValueError("the operator maps every light field to zero")
+        if np.allclose(response, probe * ~missing, 0, MAX_ROUNDING_ERROR):
+            self.missing = Mask(shape, missing).missing
+        self.mixes_views = bool(missing.reshape(*shape[:2], -1).all(2).any())
+        view_indices = np.arange(shape[0] * shape[1]).reshape(shape[:2])
+        # Any two views differ in some bit of their index, which separates them in one input.
+        for bit in range((view_indices.size - 1).bit_length()):
+            is_zero = (view_indices >> bit) % 2 == 1
+            inputs = probe.copy()
+            inputs[is_zero] = 0
+            leakage = abs(self.adjoint(self.forward(inputs))[is_zero]).max()
+            self.mixes_views |= bool(leakage > MAX_ROUNDING_ERROR * abs(response).max())
+            if self.mixes_views:
+                return
+        if self.output_shape == shape:
+            constant = self.forward(np.ones(shape, np.float32))
+            self.is_filter = np.allclose(constant, 1, 0, MAX_ROUNDING_ERROR)
 
     def _forward(self, lf: Array) -> Array:
         return self._call_function(self._functions[0], lf, self.output_shape, "output")
@@ -130,10 +163,31 @@ def as_operator(operator: Any) -> Operator:
 
 def add_channel_axis(operator: Operator) -> Operator:
     """Return `operator` with an input channel axis, of length 1 if its light field is grey."""
-    if len(operator.input_shape) == 5:
-        return operator
-    return Custom(
-        (*operator.input_shape, 1),
-        lambda lf: operator.forward(lf[..., 0]),
-        lambda observed: operator.adjoint(observed)[..., None],
-    )
+    return operator if len(operator.input_shape) == 5 else _GreyOperator(operator)
+
+
+class _GreyOperator(Operator):
+    """An operator on a grey light field, with a last axis of length 1 on its input and output."""
+
+    uniform = False
+
+    def __init__(self, operator: Operator) -> None:
+        super().__init__((*operator.input_shape, 1))
+        self._operator = operator
+        self.mixes_views = operator.mixes_views
+        self.is_filter = operator.is_filter
+        self.scale = operator.scale
+        self.has_exact_inverse = operator.has_exact_inverse
+
+    @property
+    def output_shape(self) -> Shape:
+        return (*self._operator.output_shape, 1)
+
+    def solve_normal_equations(self, rhs: Array, damping: float) -> Array:
+        return self._operator.solve_normal_equations(rhs[..., 0], damping)[..., None]
+
+    def _forward(self, lf: Array) -> Array:
+        return self._operator.forward(lf[..., 0])[..., None]
+
+    def _adjoint(self, observed: Array) -> Array:
+        return self._operator.adjoint(observed[..., 0])[..., None]

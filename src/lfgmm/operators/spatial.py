@@ -1,23 +1,23 @@
-"""Operators that act within each view."""
+"""Operators that sample each view."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
-from scipy import fft, sparse
+from numpy.typing import ArrayLike
+from scipy import sparse
 
 from lfgmm.core.arrays import as_ndarray
 from lfgmm.core.types import Array, Shape
-from lfgmm.core.validation import check_count, check_finite
+from lfgmm.core.validation import check_count
 from lfgmm.imaging.resampling import (
     apply_matrix_along_axis,
     build_resampling_matrix,
     evaluate_cubic_kernel,
-    reflect_indices,
 )
 from lfgmm.operators.base import Operator
+from lfgmm.operators.blur import Blur
 
 # Each kernel, and its radius, in output pixels.
 NAMED_KERNELS: dict[str, tuple[Callable[[Array], Array], float]] = {
@@ -36,12 +36,13 @@ class Mask(Operator):
         The shape of the light field.
     missing : bool array
         True where a pixel is missing: (row, column, y, x); or (y, x) for the same pixels of every
-        view; or (row, column) for whole views.
+        view; or (row, column) for whole views. A further axis gives each channel its own mask.
     """
 
     mixes_views = False
     reach = 0
     uniform = False
+    missing: Array
 
     def __init__(self, shape: Shape, missing: ArrayLike) -> None:
         super().__init__(shape)
@@ -49,17 +50,26 @@ class Mask(Operator):
         full_shape = self.input_shape[:4]
         if mask.dtype != bool and not np.isin(mask, (0, 1)).all():
             raise ValueError("the mask must hold True where a pixel is missing and False elsewhere")
-        if mask.shape == full_shape[:2] != full_shape[2:]:
-            mask = mask[..., None, None]
-        elif mask.shape != full_shape and not mask.shape == full_shape[2:] != full_shape[:2]:
+        has_channel_axis = mask.ndim % 2 and mask.shape[-1:] in ((1,), self.input_shape[4:])
+        planes = mask if has_channel_axis else mask[..., None]
+        if planes.shape[:-1] == full_shape[:2] != full_shape[2:]:
+            planes = planes[:, :, None, None]
+        elif planes.shape[:-1] != full_shape and not (
+            planes.shape[:-1] == full_shape[2:] != full_shape[:2]
+        ):
             raise ValueError(
                 f"the mask has shape {mask.shape}; pass {full_shape} for single pixels, "
                 f"{full_shape[2:]} for the same pixels of every view, "
-                f"or {full_shape[:2]} for whole views"
+                f"or {full_shape[:2]} for whole views, each with or without a channel axis"
             )
         if mask.all():
             raise ValueError("the mask marks every pixel as missing; True must mean missing")
-        self.missing = np.broadcast_to(mask.astype(bool, copy=False), full_shape)
+        planes = planes.astype(bool, copy=False)
+        self.is_per_channel = planes.shape[-1] > 1 and bool((planes != planes[..., :1]).any())
+        if self.is_per_channel:
+            self.missing = np.broadcast_to(planes, self.input_shape)
+        else:
+            self.missing = np.broadcast_to(planes[..., 0], full_shape)
 
     def on_patch(self, box: tuple[slice, ...], channels: int) -> Self:
         """Return the operator with the mask cropped to `box`."""
@@ -68,82 +78,10 @@ class Mask(Operator):
         return restricted
 
     def _forward(self, lf: Array) -> Array:
-        return np.where(self.missing if lf.ndim == 4 else self.missing[..., None], 0, lf)
+        missing = self.missing if lf.ndim == self.missing.ndim else self.missing[..., None]
+        return np.where(missing, 0, lf)
 
     _adjoint = _forward  # type: ignore[assignment]
-
-
-class Blur(Operator):
-    """Convolve every view with a point-spread function. Edges are mirrored.
-
-    Parameters
-    ----------
-    shape : tuple
-        The shape of the light field.
-    psf : array, (y, x)
-        It is scaled to sum to 1. Its centre is the pixel ``(height // 2, width // 2)``.
-    """
-
-    mixes_views = False
-
-    def __init__(self, shape: Shape, psf: ArrayLike) -> None:
-        super().__init__(shape)
-        kernel = check_finite(as_ndarray(psf).astype(np.float64), "the blur kernel")
-        if kernel.ndim != 2 or not kernel.sum() > 0:
-            raise ValueError(
-                "a blur kernel must have two axes and a positive sum, "
-                f"got shape {kernel.shape} and sum {kernel.sum():g}"
-            )
-        self.psf = kernel / kernel.sum()
-        self.reach = max(kernel.shape) // 2
-
-    def _forward(self, lf: Array) -> Array:
-        rows, columns = self._get_padded_indices()
-        height, width = self.psf.shape
-        convolve = _create_convolution(self.psf, (len(rows), len(columns)), lf.dtype)
-        result = np.empty_like(lf)
-        for view, target in _iterate_views(lf, result):
-            blurred = convolve(view.take(rows, -2).take(columns, -1))
-            target[:] = blurred[..., height - 1 :, width - 1 :]
-        return result
-
-    def _adjoint(self, observed: Array) -> Array:
-        indices = self._get_padded_indices()
-        result = np.empty_like(observed)
-        convolve = _create_convolution(
-            self.psf[::-1, ::-1], tuple(map(len, indices)), observed.dtype
-        )
-        for view, target in _iterate_views(observed, result):
-            backprojected = convolve(view)
-            for source_indices, tap_count in zip(indices, self.psf.shape, strict=True):
-                # The adjoint of mirror padding adds each padded line to its source line.
-                lines = np.moveaxis(backprojected, -2, 0)
-                first = (tap_count - 1) // 2
-                last = first + len(source_indices) - tap_count + 1
-                for line in (*range(first), *range(last, len(source_indices))):
-                    lines[first + source_indices[line]] += lines[line]
-                backprojected = backprojected[..., first:last, :].swapaxes(-1, -2)
-            target[:] = backprojected
-        return result
-
-    def _get_padded_indices(self) -> list[Array]:
-        pairs = zip(self.input_shape[2:4], self.psf.shape, strict=True)
-        return [reflect_indices(np.arange(n + k - 1) - (k - 1) // 2, n) for n, k in pairs]
-
-
-def _iterate_views(*light_fields: Array) -> Iterator[list[Array]]:
-    """Yield each view as ([channel,] y, x): a single view fits the CPU cache."""
-    for view in np.ndindex(light_fields[0].shape[:2]):
-        yield [np.moveaxis(lf[view], (0, 1), (-2, -1)) for lf in light_fields]
-
-
-def _create_convolution(kernel: Array, size: Shape, dtype: DTypeLike) -> Callable[[Array], Array]:
-    """Return a circular convolution with a period of at least `size`, cropped to `size`."""
-    fft_shape = [fft.next_fast_len(length, True) for length in size]
-    response = fft.rfft2(kernel.astype(dtype), fft_shape)
-    return lambda planes: fft.irfft2(
-        fft.rfft2(planes, fft_shape) * response, fft_shape, overwrite_x=True
-    )[..., : size[0], : size[1]]
 
 
 class Downsample(Operator):
@@ -162,6 +100,7 @@ class Downsample(Operator):
     """
 
     mixes_views = False
+    is_filter = True
 
     def __init__(self, shape: Shape, factor: int, blur: ArrayLike = "box") -> None:
         super().__init__(shape)
@@ -180,6 +119,11 @@ class Downsample(Operator):
             self.reach = math.ceil((NAMED_KERNELS[blur][1] - 0.5) * self.scale)
         else:
             kernel = Blur(shape, blur)
+            if kernel.psf.ndim != 2:
+                raise ValueError(
+                    f"the kernel blur= must have two axes, got shape {kernel.psf.shape}; "
+                    "for several kernels, compose Downsample with Blur"
+                )
             self.blur = kernel.psf
             self.reach = kernel.reach
 

@@ -78,6 +78,7 @@ class CodedAperture(Operator):
     """
 
     reach = 0
+    has_exact_inverse = True
 
     def __init__(self, shape: Shape, weights: ArrayLike) -> None:
         super().__init__(shape)
@@ -92,6 +93,12 @@ class CodedAperture(Operator):
     def output_shape(self) -> Shape:
         """(1, shot, y, x[, channel])."""
         return (1, len(self.weights), *self.input_shape[2:])
+
+    def solve_normal_equations(self, rhs: Array, damping: float) -> Array:
+        """Multiply the views by the inverse of H'H + `damping` I, which all pixels share."""
+        codes = self.weights.reshape(len(self.weights), -1)
+        inverse = np.linalg.inv(codes.T @ codes + damping * np.eye(codes.shape[1]))
+        return np.tensordot(inverse.reshape(2 * rhs.shape[:2]).astype(rhs.dtype), rhs, 2)
 
     def _forward(self, lf: Array) -> Array:
         return np.tensordot(self.weights.astype(lf.dtype), lf, 2)[None]

@@ -1,169 +1,255 @@
-"""The data step of the general solver: regularised least squares, as directly as H allows.
+"""The weighted data term of one tile, and its proximal step.
 
-For an estimate z with residual r = y - Hz, the minimiser of |y - Hx|² + μ |x - z|² is z + c, with
+For an estimate z, the step is the c that minimises
 
-    c = (H'H + μI)⁻¹ H' r = H' (HH' + μI)⁻¹ r.
+    sum (y - H(z + c))² / variance  +  sum c² / deviation².
 
-A `CorrectionSolver` maps (r, μ) to c. All arrays have a channel axis.
+An estimate has the axes (channel, row, column, y, x), so that its planes are contiguous.
 """
 
 import math
-from collections.abc import Callable
-from functools import partial
 
 import numpy as np
-from scipy import fft, ndimage
+from scipy import ndimage, special
 
 from lfgmm.core.conjugate_gradients import solve_conjugate_gradients
-from lfgmm.core.types import Array, Shape
-from lfgmm.operators import Blur, Operator
+from lfgmm.core.levels import ToneCurve
+from lfgmm.core.types import Array
+from lfgmm.imaging.filters import sum_3x3
+from lfgmm.noise.observation import WeightedObservation
+from lfgmm.operators import Operator
+from lfgmm.restoration.robust_scale import compute_robust_rms, draw_sample_indices
 
-type CorrectionSolver = Callable[[Array, float], Array]
+# These were tuned on two rendered scenes and a few crops of real ones.
+MODEL_ERROR = 0.3  # the fraction of an estimate's residual that counts as noise
+SATURATED_DEVIATION = 3  # added to the relative deviation of a pixel whose observation is clipped
+DENSITY_WINDOW_SIZE = 15  # pixels
 
-IMAGE_AXES = (2, 3)
-MAX_IMAGE_COUNT = 16  # coupled images: the preconditioner holds the square of this per pixel
-MAX_ITERATION_COUNT = 16
-TOLERANCE = 0.01  # of the initial residual; the next outer iteration corrects the remainder
-
-
-def create_correction_solver(operator: Operator) -> CorrectionSolver:
-    """Choose the fastest solver that applies to `operator`."""
-    if type(operator) is Blur and _is_symmetric(operator.psf):
-        eigenvalues = _compute_cosine_spectrum(operator.psf, operator.input_shape[2:4])
-        return partial(_solve_symmetric_blur, eigenvalues[..., None].astype(np.float32))
-    if operator.reach is not None and operator.uniform:
-        image_count = math.prod(operator.output_shape[:2]) if operator.mixes_views else 1
-        if operator.reach == 0 or image_count <= MAX_IMAGE_COUNT:
-            return _ShiftInvariantSolver(operator)
-    return partial(_solve_normal_equations, operator, _estimate_normal_diagonal(operator))
+MIN_DAMPING = 1e-5  # relative to H'H: less amplifies the rounding errors of float32
+MAX_ITERATION_COUNT = 100  # of conjugate gradients
+TOLERANCE = 0.3  # of conjugate gradients, in units of the weakest signal that the step resolves
 
 
-def _is_symmetric(kernels: Array) -> bool:
-    """Tell whether kernels (..., y, x) are even about their centre pixel on both axes."""
-    tolerance = 1e-6 * abs(kernels).max()
-    return all(
-        kernels.shape[axis] % 2 and abs(kernels - np.flip(kernels, axis)).max() <= tolerance
-        for axis in (-2, -1)
-    )
+class DataTerm:
+    """An observation y of one tile, its operator H and its noise.
 
-
-def _compute_cosine_spectrum(kernels: Array, size: Shape) -> Array:
-    """Return the DCT-II eigenvalues (..., y, x) of symmetric, centred kernels (..., y, x)."""
-    vertical, horizontal = (
-        np.cos(np.outer(np.arange(length) * np.pi / length, np.arange(taps) - taps // 2))
-        for length, taps in zip(size, kernels.shape[-2:], strict=True)
-    )
-    return vertical @ kernels @ horizontal.T
-
-
-def _solve_symmetric_blur(eigenvalues: Array, residual: Array, weight: float) -> Array:
-    """Solve exactly: the DCT diagonalises a symmetric convolution with mirrored borders."""
-    response = eigenvalues / (eigenvalues**2 + np.float32(weight))
-    correction = np.empty_like(residual)
-    for view in np.ndindex(residual.shape[:2]):  # a single view fits the CPU cache
-        spectrum = fft.dctn(residual[view], axes=(0, 1))
-        correction[view] = fft.idctn(spectrum * response, axes=(0, 1), overwrite_x=True)
-    return correction
-
-
-def _compute_fourier_spectrum(kernels: Array, size: Shape) -> Array:
-    """Return the `rfft2` eigenvalues of centred kernels (..., y, x), for images of `size`."""
-    vertical, horizontal = (
-        np.exp(-2j * np.pi * np.outer(frequencies, np.arange(taps) - taps // 2))
-        for frequencies, taps in zip(
-            (fft.fftfreq(size[0]), fft.rfftfreq(size[1])), kernels.shape[-2:], strict=True
-        )
-    )
-    return vertical @ kernels @ horizontal.T
-
-
-def _measure_gram_kernels(operator: Operator) -> Array:
-    """Return HH' as convolution kernels between the n coupled output images, (n, n, y, x).
-
-    They are impulse responses, so this covers every composition of shift-invariant operators.
-    """
-    radius = math.ceil(2 * (operator.reach or 0) / operator.scale)
-    grid = operator.input_shape[:2] if operator.mixes_views else (1, 1)
-    image_count = math.prod(operator.output_shape[:2]) if operator.mixes_views else 1
-    size = (2 * radius + 1) * operator.scale
-    probe = operator.on_patch(tuple(slice(0, n) for n in (*grid, size, size)), image_count)
-    impulses = np.zeros(probe.output_shape)
-    impulses[:, :, radius, radius] = np.eye(image_count).reshape(*impulses.shape[:2], -1)
-    responses = probe.forward(probe.adjoint(impulses)).reshape(image_count, *impulses.shape[2:])
-    return np.moveaxis(responses, -1, 1)
-
-
-class _ShiftInvariantSolver:
-    """Solves (HH' + μI) u = r with one n x n matrix per pixel, or else per frequency.
-
-    The first is exact. The second is exact except at the borders, so it preconditions conjugate
-    gradients: by the DCT for symmetric kernels, and by the zero-padded FFT for others.
+    `noise` is a standard deviation, or what the sensor model says about each value, which then
+    replaces `values`. If it is None, the residual of each estimate is taken as the noise.
+    `tone_curve` is the scale on which the estimate's error is uniform.
     """
 
-    def __init__(self, operator: Operator) -> None:
+    CAN_AMPLIFY = True  # whether a step can exceed the residual
+
+    def __init__(
+        self,
+        operator: Operator,
+        values: Array,
+        noise: WeightedObservation | float | None,
+        tone_curve: ToneCurve,
+    ) -> None:
         self._operator = operator
-        kernels = _measure_gram_kernels(operator)
-        size = operator.output_shape[2:4]
-        self._fft_size = None
-        if operator.reach == 0:
-            spectrum = kernels
-        elif _is_symmetric(kernels):
-            spectrum = _compute_cosine_spectrum(kernels, size)
-        else:
-            self._fft_size = tuple(fft.next_fast_len(n + kernels.shape[-1], True) for n in size)
-            spectrum = _compute_fourier_spectrum(kernels, self._fft_size)
-        self._gram_spectrum = np.moveaxis(spectrum, (0, 1), (2, 3))
+        self._tone_curve = tone_curve
+        self._residual_fraction = 1.0 if noise is None else MODEL_ERROR
+        self._previous_step: Array | None = None
+        self._variances: Array | float = 0.0
+        self._clipping: tuple[tuple[Array, ...], Array] | None = None
+        self._saturation_factors: Array | float = 1.0
+        self._is_used: Array | None = None
+        self._values = values
+        if isinstance(noise, WeightedObservation):
+            self._read_sensor_model(noise)
+        elif noise is not None:
+            self._variances = noise**2
 
-    def __call__(self, residual: Array, weight: float) -> Array:
-        operator = self._operator
-        inverse = np.linalg.inv(self._gram_spectrum + weight * np.eye(self._gram_spectrum.shape[3]))
-        inverse = inverse.astype(np.float32 if self._fft_size is None else np.complex64)
-        if operator.reach == 0:
-            return operator.adjoint(_multiply_images(inverse, residual))
-        dual = solve_conjugate_gradients(
-            lambda images: operator.forward(operator.adjoint(images)) + weight * images,
-            residual,
-            np.zeros_like(residual),
-            MAX_ITERATION_COUNT,
-            precondition=partial(self._precondition, inverse),
-            tolerance=TOLERANCE,
+        self._gain = 1.0
+        self._constant_response: Array | float = 1.0
+        self._measure_operator()
+        heights = self._values - np.float32(tone_curve.black) * self._constant_response
+        self._slopes = self._compute_slopes(heights / np.float32(self._gain))
+        self._sample_indices = self._select_sample()
+        self._noise_variance = float(np.median(self._get_sample(self._variances)))
+
+    @property
+    def noise_level(self) -> float:
+        """The typical standard deviation of the known noise, on the scale of the estimate."""
+        return math.sqrt(self._noise_variance) / self._gain
+
+    def compute_density(self) -> Array | float:
+        """Return the local fraction of a constant error that one step corrects."""
+        if self._operator.uniform or self._operator.is_filter:
+            return 1.0
+        weak_damping = (self._gain / 8) ** 2
+        response = self._solve(np.asarray(self._constant_response), 1.0, weak_damping, 1.0)
+        self._previous_step = None
+        if self._operator.mixes_views:  # so does the denoiser, which spreads a step over them
+            response = response.mean((1, 2), keepdims=True)
+        return smooth_density(response)
+
+    def compute_step(self, estimate: Array, deviation: float) -> tuple[Array, float]:
+        """Return the step from `estimate`, and the noise level that it assumed.
+
+        `deviation` is that of the estimate's error after the tone curve. Beyond the knee, it and
+        the model error grow with the brightness, so a highlight cannot ring into its surroundings.
+        """
+        residual = self._values - self._forward(estimate)
+        model_variance = max(
+            (self._residual_fraction * self._measure_residual(residual)) ** 2,
+            MIN_DAMPING * (self._gain * deviation) ** 2,
         )
-        return operator.adjoint(dual)
+        slopes = self._compute_slopes(estimate - np.float32(self._tone_curve.black))
+        slopes = slopes * self._saturation_factors
+        step = self._solve_weighted(residual, model_variance, deviation, slopes)
+        if self.CAN_AMPLIFY:
+            # What even the step leaves unexplained is noise, such as that of a wrong kernel.
+            unexplained = self._measure_residual(residual - self._forward(step)) ** 2
+            if unexplained > 2 * (self._noise_variance + model_variance):
+                model_variance = unexplained
+                step = self._solve_weighted(residual, model_variance, deviation, slopes)
+        return step, math.sqrt(self._noise_variance + model_variance) / self._gain
 
-    def _precondition(self, inverse: Array, images: Array) -> Array:
-        if self._fft_size is None:
-            spectrum = _multiply_images(inverse, fft.dctn(images, axes=IMAGE_AXES, norm="ortho"))
-            return fft.idctn(spectrum, axes=IMAGE_AXES, norm="ortho", overwrite_x=True)
-        spectrum = _multiply_images(inverse, fft.rfft2(images, self._fft_size, IMAGE_AXES))
-        padded = fft.irfft2(spectrum, self._fft_size, IMAGE_AXES, overwrite_x=True)
-        return padded[:, :, : images.shape[2], : images.shape[3]]
+    def compute_final_step(self, estimate: Array, deviation: float) -> Array:
+        """Return the weak detail that the denoiser removed, as far as the data determine it."""
+        return self.compute_step(estimate, deviation)[0]
+
+    def _measure_operator(self) -> None:
+        """Find the gain of H, its response to a constant, and the values that it leaves out."""
+        if self._operator.is_filter:
+            self._values = make_planar(self._values)
+            return
+        shape = (self._operator.input_shape[4], *self._operator.input_shape[:4])
+        self._constant_response = self._forward(np.ones(shape, np.float32))
+        response = self._forward(0.5 + np.random.default_rng(0).random(shape, np.float32))
+        self._is_used = None if response.all() else response != 0
+        self._gain = compute_robust_rms(response[response != 0]) if response.any() else 1.0
+
+    def _read_sensor_model(self, observation: WeightedObservation) -> None:
+        shape = self._values.shape
+        self._values = observation.values.reshape(shape)
+        variances = observation.variances.reshape(shape)
+        self._variances = float(variances.flat[0])
+        if variances.min() < variances.max():
+            # A variance that follows the value's own noise would bias the mean towards the dark.
+            planes = np.ascontiguousarray(np.moveaxis(variances, -1, 0))
+            self._variances = np.moveaxis(sum_3x3(sum_3x3(planes)) / np.float32(81), 0, -1)
+        if observation.is_defect.any():
+            self._is_used = make_planar(~observation.is_defect.reshape(shape))
+        is_saturated = observation.is_clipped_above.reshape(shape)
+        indices = np.nonzero(is_saturated | observation.is_clipped_below.reshape(shape))
+        if indices[0].size:
+            self._clipping = indices, np.where(is_saturated[indices], 1, np.float32(-1))
+        if is_saturated.any():
+            fraction = self._adjoint(is_saturated * np.float32(self._operator.scale**2))
+            self._saturation_factors = 1 + SATURATED_DEVIATION * fraction.clip(0)
+
+    def _solve_weighted(
+        self, residual: Array, model_variance: float, deviation: float, slopes: Array | float
+    ) -> Array:
+        """Weight the residual relative to the typical variance, and solve."""
+        variances = self._variances + model_variance * self._slopes**2
+        if self._clipping is not None:
+            indices, signs = self._clipping
+            variances = variances + np.zeros_like(residual)
+            residual = residual.copy("K")
+            residual[indices], variances[indices] = _linearize_inequalities(
+                residual[indices], variances[indices] + deviation**2, signs
+            )
+        typical_variance = self._noise_variance + model_variance
+        weights = typical_variance / variances
+        if self._is_used is not None:
+            weights = self._is_used * np.float32(weights)
+        return self._solve(residual, weights, typical_variance / deviation**2, slopes)
+
+    def _solve(
+        self, residual: Array, weights: Array | float, damping: float, slopes: Array | float
+    ) -> Array:
+        """Solve (H'WH + `damping` / `slopes`²) c = H'W `residual`, with `weights` W."""
+        dampings = damping / slopes**2
+        rhs = self._adjoint(weights * residual)
+        has_inverse = self._operator.has_exact_inverse and not np.ndim(slopes)
+
+        def apply_matrix(step: Array) -> Array:
+            product = self._adjoint(weights * self._forward(step))
+            product += dampings * step
+            return product
+
+        def precondition(gradient: Array) -> Array:
+            # An approximate inverse would move the step into the null space of H, where no later
+            # step could correct it. So there is none but the exact one.
+            if not has_inverse:
+                return gradient * slopes**2 if np.ndim(slopes) else gradient
+            lf = self._operator.solve_normal_equations(np.moveaxis(gradient, 0, -1), damping)
+            return np.ascontiguousarray(np.moveaxis(lf, -1, 0))
+
+        if has_inverse and not np.ndim(weights):
+            return precondition(rhs)
+        initial = np.zeros_like(rhs)
+        if self._previous_step is not None:  # its best multiple; most of both is the same noise
+            curvature = float(np.vdot(self._previous_step, apply_matrix(self._previous_step)))
+            initial = self._previous_step * float(np.vdot(self._previous_step, rhs))
+            initial /= curvature or 1.0
+        # The weakest components that matter have the eigenvalue `damping`, unless preconditioned.
+        resolution = math.sqrt(min(damping / self._gain**2, 1))
+        self._previous_step = solve_conjugate_gradients(
+            apply_matrix,
+            rhs,
+            initial,
+            MAX_ITERATION_COUNT,
+            precondition=precondition,
+            tolerance=TOLERANCE * (TOLERANCE if has_inverse else min(resolution, TOLERANCE)),
+        )
+        return self._previous_step
+
+    def _compute_slopes(self, heights: Array) -> Array | float:
+        """Return the slope of the inverse tone curve at `heights` above the black level."""
+        knee = self._tone_curve.knee
+        if max(heights.max(), -heights.min()) <= knee:
+            return 1.0
+        return (abs(heights) / np.float32(knee)).clip(1)
+
+    def _select_sample(self) -> tuple[Array, ...]:
+        """Return the indices of some values that are neither unused nor clipped."""
+        is_exact = np.ones(self._values.shape, bool)
+        if self._is_used is not None:
+            is_exact &= self._is_used
+        if self._clipping is not None:
+            is_exact[self._clipping[0]] = False
+        flat_indices = np.flatnonzero(is_exact) if is_exact.any() else np.zeros(1, int)
+        sample = flat_indices[draw_sample_indices(flat_indices.size)]
+        return np.unravel_index(sample, is_exact.shape)
+
+    def _get_sample(self, array: Array | float) -> Array:
+        return np.broadcast_to(array, self._values.shape)[self._sample_indices]
+
+    def _measure_residual(self, residual: Array) -> float:
+        return compute_robust_rms(self._get_sample(residual) / self._get_sample(self._slopes))
+
+    def _forward(self, estimate: Array) -> Array:
+        return self._operator.forward(np.moveaxis(estimate, 0, -1))
+
+    def _adjoint(self, observed: Array) -> Array:
+        return np.ascontiguousarray(np.moveaxis(self._operator.adjoint(observed), -1, 0))
 
 
-def _multiply_images(matrices: Array, images: Array) -> Array:
-    """Multiply the n coupled images of (row, column, y, x, channel) by matrices (y, x, n, n)."""
-    image_count = matrices.shape[-1]
-    if image_count == 1:
-        return images * matrices[..., 0]
-    coupled = np.moveaxis(images.reshape(image_count, *images.shape[2:]), 0, 2)
-    return np.moveaxis(matrices @ coupled, 2, 0).reshape(images.shape)
+def smooth_density(response: Array) -> Array:
+    """Return the local mean of `response` (channel, row, column, y, x), as a positive fraction."""
+    return ndimage.uniform_filter(response, DENSITY_WINDOW_SIZE, axes=(3, 4)).clip(1e-3, 1)
 
 
-def _estimate_normal_diagonal(operator: Operator) -> Array:
-    """Estimate the local mean of the diagonal of H'H, which is E[(H'w)²] for random signs w."""
-    signs = np.random.default_rng(0).choice(np.array([-1, 1], np.float32), operator.output_shape)
-    diagonal = ndimage.uniform_filter(operator.adjoint(signs) ** 2, 15, axes=IMAGE_AXES)
-    return diagonal.clip(1e-3 * diagonal.mean())
+def _linearize_inequalities(
+    residuals: Array, variances: Array, signs: Array
+) -> tuple[Array, Array]:
+    """Return the residuals and variances of the equalities that approximate clipped values.
+
+    This is Newton's step on the Tobit likelihood -log Φ(margin). A violated inequality acts as an
+    equality, and a satisfied one loses its weight. `signs` is 1 for a lower bound, else -1.
+    """
+    deviations = np.sqrt(variances)
+    margins = (-signs * residuals / deviations).clip(-20, 5)  # beyond, float32 loses the tails
+    hazards = math.sqrt(2 / math.pi) / special.erfcx(margins / -math.sqrt(2))
+    gaps = hazards + margins
+    return signs * deviations / gaps, variances / (hazards * gaps)
 
 
-def _solve_normal_equations(
-    operator: Operator, diagonal: Array, residual: Array, weight: float
-) -> Array:
-    """Solve (H'H + μI) c = H'r by conjugate gradients with a Jacobi preconditioner."""
-    return solve_conjugate_gradients(
-        lambda lf: operator.adjoint(operator.forward(lf)) + weight * lf,
-        operator.adjoint(residual),
-        np.zeros_like(diagonal),
-        MAX_ITERATION_COUNT,
-        diagonal + np.float32(weight),
-        tolerance=TOLERANCE,
-    )
+def make_planar(lf: Array) -> Array:
+    """Return `lf` with the same axes, but stored channel by channel as an estimate is."""
+    return np.moveaxis(np.ascontiguousarray(np.moveaxis(lf, -1, 0)), 0, -1)

@@ -1,58 +1,64 @@
-"""The general linear inverse problem: preparation of the data term, and tiling."""
+"""The general linear inverse problem: what all tiles share, and the job of one tile."""
 
-import math
-from functools import partial
+import numbers
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import ndimage
 
 from lfgmm.analysis import SceneAnalysis
-from lfgmm.analysis.geometry import MAX_HALO
+from lfgmm.analysis.geometry import ParallaxGeometry
 from lfgmm.analysis.order import ViewOrder
-from lfgmm.core.conjugate_gradients import solve_conjugate_gradients
 from lfgmm.core.levels import Levels
-from lfgmm.core.lightfield import ALL_VIEWS, as_float
-from lfgmm.core.types import Array, Sliceable
+from lfgmm.core.lightfield import as_float, read_region
+from lfgmm.core.types import Array
 from lfgmm.core.validation import check_finite
-from lfgmm.execution.output import write_region
-from lfgmm.execution.resources import single_threaded_blas
-from lfgmm.execution.tiling import Tile, plan_tiles
-from lfgmm.networks.refiner import Refiner
+from lfgmm.execution.tiling import Tile
+from lfgmm.imaging.colour import to_grey
+from lfgmm.noise import Noise
 from lfgmm.noise.estimation import check_optional_sigma, resolve_noise
-from lfgmm.operators import FocalStack, Operator
-from lfgmm.operators.custom import add_channel_axis
-from lfgmm.restoration import plane_fitting
-from lfgmm.restoration.deconvolution import create_deconvolution_job
-from lfgmm.restoration.plug_and_play import (
-    PER_VIEW_SCHEDULE,
-    VIEW_MIXING_SCHEDULE,
-    Observation,
-    PlugAndPlaySolver,
+from lfgmm.noise.observation import WeightedObservation, weigh_observation
+from lfgmm.operators import Operator
+from lfgmm.restoration.data_term import DataTerm
+from lfgmm.restoration.initial_estimate import compute_initial_estimate, probe_parallax
+from lfgmm.restoration.operator_tiling import (
+    MIN_MARGIN,
+    create_observation_reader,
+    create_whole_tile,
+    plan_operator_tiles,
 )
+from lfgmm.restoration.plug_and_play import PlugAndPlaySolver, create_solver
 from lfgmm.restoration.problem import InverseProblem
-from lfgmm.restoration.robust_scale import compute_robust_rms
-from lfgmm.restoration.subspace_tiling import SubspaceSolver, create_observation_reader
+from lfgmm.restoration.subspace_tiling import SubspaceSolver
+from lfgmm.stereo.sweep import CostVolume
 
-MIN_MARGIN = 12  # pixels around a tile, beyond twice the operator's support radius
-TILE_COPY_COUNT = 12  # arrays of a tile's size that a job holds at once
-PROBE_SIZE = 96  # pixels: the region in which the view order is detected
-MAX_PROBE_COUNT = 16
-INITIAL_SMOOTHNESS_WEIGHT = 0.01  # tuned on the eight benchmark scenes
+# The range of a result beyond that of the initial estimate, in spans of the levels.
+MAX_OVERSHOOT = 10  # a saturated or blurred highlight is far brighter than its observation
+MAX_UNDERSHOOT = 2
 
 
 def solve_general_problem(problem: InverseProblem) -> None:
     """Solve by plug and play: in tiles if the operator is local, and otherwise in one piece."""
-    refiner = Refiner.resolve_prior(problem.prior)
-    if problem.operator.reach is None:
-        _solve_untiled(problem, refiner)
-    elif _is_blur(problem.operator):
-        statistics = SceneAnalysis(problem.observed)
-        job = create_deconvolution_job(problem, statistics, refiner)
-        tiles = _plan_operator_tiles(problem.operator, job.solver.geometry.halo)
-        reader = create_observation_reader(problem.observed, problem.operator)
-        problem.executor.write_tiles(problem.out, job, reader, tiles, "restoring")
-    else:
-        _solve_tiled(problem, refiner)
+    operator = problem.operator
+    analysis = _analyze_scene(problem)
+    initial = analysis.lf if problem.initial is None else problem.initial
+    solver = create_solver(analysis, problem, operator.mixes_views or problem.initial is not None)
+    # Below the knee of HDR data, the ringing of a highlight would otherwise be unbounded.
+    knee = solver.tone_curve.knee
+    undershoot = knee / 4 if knee < analysis.span else MAX_UNDERSHOOT * analysis.span
+    value_range = (
+        float(analysis.extremes.min()) - undershoot,
+        float(analysis.extremes.max()) + MAX_OVERSHOOT * analysis.span,
+    )
+    job = _RestorationJob(solver, analysis.geometry, _resolve_noise(problem, analysis), value_range)
+    read_observation = create_observation_reader(problem.observed, operator)
+
+    def read_tile(tile: Tile) -> tuple[Array, Operator, Array]:
+        return *read_observation(tile), read_region(initial, tile.outer)
+
+    tiles = plan_operator_tiles(operator, max(analysis.geometry.halo, MIN_MARGIN))
+    if problem.options.callback is not None:
+        tiles = [create_whole_tile(operator.input_shape)]
+    problem.executor.write_tiles(problem.out, job, read_tile, tiles, "restoring")
 
 
 def solve_subspace_problem(problem: InverseProblem) -> None:
@@ -60,159 +66,80 @@ def solve_subspace_problem(problem: InverseProblem) -> None:
     observed = problem.observed
     operator = problem.operator
     SubspaceSolver(0, Levels(0, 1), ViewOrder(), problem.prior).check_operator(operator)
-    statistics = SceneAnalysis(observed)
+    analysis = SceneAnalysis(observed)
     # Mixed views show no parallax, so their order can only be found by fitting planes.
-    order = _probe_parallax(observed, operator)[0] if operator.mixes_views else statistics.order
-    sigma = resolve_noise(observed, problem.sigma, statistics, problem.executor).sigma
-    solver = SubspaceSolver(sigma, statistics.levels, order, problem.prior)
+    order = probe_parallax(observed, operator)[0] if operator.mixes_views else analysis.order
+    sigma = resolve_noise(observed, problem.sigma, analysis, problem.executor).sigma
+    solver = SubspaceSolver(sigma, analysis.levels, order, problem.prior)
     solver.restore(observed, operator, problem.out, problem.executor)
 
 
-def _is_blur(operator: Operator) -> bool:
-    """Tell whether H filters each view and preserves constants, so that y is a light field."""
-    if operator.mixes_views or not operator.uniform:
-        return False
-    box = tuple(slice(0, n) for n in (1, 1, operator.scale, operator.scale))
-    probe = operator.on_patch(box, 1)
-    return np.allclose(probe.forward(np.ones(probe.input_shape)), 1)
+def _analyze_scene(problem: InverseProblem) -> SceneAnalysis:
+    """Analyse a first estimate of x: the caller's, unless that is constant or y shows the scene."""
+    if problem.initial is not None and not problem.operator.is_filter:
+        analysis = SceneAnalysis(problem.initial, problem.executor)
+        if analysis.span:
+            return analysis
+    return SceneAnalysis(compute_initial_estimate(problem), problem.executor)
 
 
-def _solve_tiled(problem: InverseProblem, refiner: Refiner) -> None:
-    operator = problem.operator
-    statistics = SceneAnalysis(problem.observed)
-    sigma = check_optional_sigma(problem.sigma, problem.observed.dtype, statistics.peak)
-    order = None
-    margin = MIN_MARGIN
-    if operator.mixes_views:
-        order, parallax = _probe_parallax(problem.observed, operator)
-        margin = min(MIN_MARGIN + max(MIN_MARGIN, math.ceil(2 * parallax)), MAX_HALO)
-    reader = create_observation_reader(problem.observed, operator)
-    job = partial(_restore_tile, sigma, order, refiner)
-    tiles = _plan_operator_tiles(operator, margin)
-    problem.executor.write_tiles(problem.out, job, reader, tiles, "restoring")
+def _resolve_noise(problem: InverseProblem, analysis: SceneAnalysis) -> Noise | float | None:
+    """Return the sensor model if y is a light field, and otherwise the validated `sigma`."""
+    observed = problem.observed
+    if not problem.operator.is_filter:
+        # A sigma below 1 is always plausible, so the observation is read only for a larger one.
+        is_large = isinstance(problem.sigma, numbers.Real) and problem.sigma >= 1
+        peak = float(np.abs(as_float(observed)).max()) if is_large else 0.0
+        return check_optional_sigma(problem.sigma, observed.dtype, peak)
+    if analysis.lf is not observed:
+        analysis = SceneAnalysis(observed, problem.executor)
+    return resolve_noise(observed, problem.sigma, analysis, problem.executor)
 
 
-def _solve_untiled(problem: InverseProblem, refiner: Refiner) -> None:
-    observed = check_finite(as_float(problem.observed), "the observation")
-    sigma = check_optional_sigma(problem.sigma, problem.observed.dtype, float(abs(observed).max()))
-    operator = add_channel_axis(problem.operator)
-    with single_threaded_blas():
-        order = None
-        if operator.mixes_views and not _observes_views_separately(operator):
-            order = plane_fitting.find_view_order(_remove_offset(observed, operator)[0], operator)
-        lf = _restore_region(observed, operator, sigma, order, refiner)
-    write_region(problem.out, (slice(None),), lf)
+@dataclass(frozen=True)
+class _RestorationJob:
+    """Restores one tile. `noise` is a sensor model, a standard deviation, or None if unknown."""
 
+    solver: PlugAndPlaySolver
+    geometry: ParallaxGeometry
+    noise: Noise | float | None
+    value_range: tuple[float, float]
 
-def _observes_views_separately(operator: Operator) -> bool:
-    """Tell from random inputs whether H'H couples no two views, and observes all of them."""
-    shape = operator.input_shape
-    probe = np.random.default_rng(0).standard_normal(shape, np.float32)
-    view_indices = np.arange(shape[0] * shape[1]).reshape(shape[:2])
-    # Any two views differ in some bit of their index, which separates them in one of the probes.
-    for bit in range(max(1, (view_indices.size - 1).bit_length())):
-        is_active = (view_indices >> bit) % 2 == 0
-        response = operator.adjoint(operator.forward(probe * is_active[..., None, None, None]))
-        if (abs(response).max((2, 3, 4)) > 1e-5 * abs(response).max())[~is_active].any():
-            return False
-    return bool(operator.adjoint(operator.forward(probe)).any((2, 3, 4)).all())
+    def __call__(self, data: tuple[Array, Operator, Array], tile: Tile) -> Array:
+        observed, operator, initial = data
+        check_finite(observed, "the observation")
+        check_finite(initial, "initial")
+        if not self.solver.span:
+            return tile.crop(initial.clip(*self.value_range))
+        geometry = self.geometry
+        tone_curve = self.solver.tone_curve
+        stack = geometry.create_view_stack(initial, tile.views)
+        noise: WeightedObservation | float | None
+        if isinstance(self.noise, Noise):
+            noise = self._weigh_observation(self.noise, observed, operator.scale, tile)
+            if operator.scale == 1 and noise.is_defect.any():
+                stack = replace(stack, pixels=np.where(noise.is_defect, noise.values, stack.pixels))
+        else:
+            noise = self.noise
+        data_term = DataTerm(operator, observed, noise, tone_curve)
+        del noise
 
+        def compute_costs(grey: Array) -> CostVolume:
+            return geometry.compute_cost_volume(stack.unflatten(grey[..., None]), tile.views)
 
-def _plan_operator_tiles(operator: Operator, margin: int) -> list[Tile]:
-    return plan_tiles(
-        operator.input_shape,
-        max(margin, MIN_MARGIN) + 2 * (operator.reach or 0),
-        window=operator.input_shape[:2] if operator.mixes_views else None,
-        align=operator.scale,
-        copies=TILE_COPY_COUNT,
-    )
+        cost_volume = compute_costs(to_grey(tone_curve.compress(stack.pixels)))
+        for estimate in self.solver.iterate(
+            data_term, stack, cost_volume, compute_costs, self.value_range
+        ):
+            self.solver.options.report_estimate(estimate)
+        return tile.crop(estimate)
 
-
-def _probe_parallax(observed: Sliceable, operator: Operator) -> tuple[ViewOrder, float]:
-    """Return the view order and the parallax of the outermost view, from a textured region."""
-    if isinstance(operator, FocalStack):  # it defines the order, and its reach covers its planes
-        return ViewOrder(), 0.0
-    grid = operator.input_shape[:2]
-    size = math.ceil(PROBE_SIZE / operator.scale) * operator.scale
-    tiles = plan_tiles(operator.input_shape, 0, window=grid, tile_size=size, align=operator.scale)
-    read_tile = create_observation_reader(observed, operator)
-    values, operator = max(
-        map(read_tile, tiles[:: len(tiles) // MAX_PROBE_COUNT + 1]),
-        key=lambda data: compute_robust_rms(data[0] - np.roll(data[0], 1, 3)),
-    )
-    values, _ = _remove_offset(values, operator)
-    with single_threaded_blas():
-        order = plane_fitting.find_view_order(values, operator)
-        disparities = plane_fitting.find_scene_disparities(values, operator, order)
-    return order, float(abs(disparities).max()) * (max(grid) // 2)
-
-
-def _restore_tile(
-    sigma: float | None,
-    order: ViewOrder | None,
-    refiner: Refiner,
-    data: tuple[Array, Operator],
-    tile: Tile,
-) -> Array:
-    return tile.crop(_restore_region(*data, sigma, order, refiner))
-
-
-def _restore_region(
-    observed: Array,
-    operator: Operator,
-    sigma: float | None,
-    order: ViewOrder | None,
-    refiner: Refiner,
-) -> Array:
-    """Restore from any observation. `order` is None unless the operator mixes views.
-
-    The observation is not a light field, so levels and geometry come from the initial estimate.
-    """
-    rng = np.random.default_rng(0)
-    response = operator.forward(rng.random(operator.input_shape, np.float32) + np.float32(0.5))
-    is_observed = response != 0
-    if not is_observed.any():
-        return np.zeros(operator.input_shape, np.float32)
-    gain = compute_robust_rms(response[is_observed])
-    del response
-    observed, offset = _remove_offset(np.where(is_observed, observed, 0), operator)
-    if order is None:
-        initial = _solve_smooth_least_squares(observed, operator, gain)
-    else:
-        disparities = plane_fitting.find_scene_disparities(observed, operator, order)
-        initial = plane_fitting.blend_planes(observed, operator, order, disparities)
-    statistics = SceneAnalysis(initial)
-    if not statistics.span:
-        return initial + offset
-    solver = PlugAndPlaySolver(
-        PER_VIEW_SCHEDULE if order is None else VIEW_MIXING_SCHEDULE,
-        statistics.geometry,
-        statistics.tone_curve,
-        statistics.tone_curve.compress_levels(statistics.levels).span,
-        refiner,
-    )
-    observation = Observation(observed, operator, sigma, gain, is_observed)
-    return solver.solve(observation, initial, ALL_VIEWS) + offset
-
-
-def _remove_offset(observed: Array, operator: Operator) -> tuple[Array, float]:
-    """Return y - H(b) and b, for the constant light field b that fits y best."""
-    ones = np.ones(operator.input_shape, np.float32)
-    response = operator.forward(ones)
-    energy = float(np.square(response).sum(dtype=np.float64))
-    signs = np.random.default_rng(0).choice(np.array([-1, 1], np.float32), ones.shape)
-    if energy <= 1e-8 * float(np.square(operator.forward(signs)).sum()):  # H removes constants
-        return observed, 0.0
-    offset = float((response * observed).sum(dtype=np.float64)) / energy
-    return observed - offset * response, offset
-
-
-def _solve_smooth_least_squares(observed: Array, operator: Operator, gain: float) -> Array:
-    """Approximate least squares with a penalty on spatial gradients."""
-    weight = INITIAL_SMOOTHNESS_WEIGHT * gain**2
-
-    def apply_matrix(lf: Array) -> Array:
-        return operator.adjoint(operator.forward(lf)) - weight * ndimage.laplace(lf, axes=(2, 3))
-
-    rhs = operator.adjoint(observed)
-    return solve_conjugate_gradients(apply_matrix, rhs, np.zeros_like(rhs), 12)
+    def _weigh_observation(
+        self, noise: Noise, observed: Array, scale: int, tile: Tile
+    ) -> WeightedObservation:
+        low, high = (disparity / scale for disparity in self.geometry.disparity_range)
+        stack = self.geometry.create_view_stack(observed, tile.views)
+        observation = weigh_observation(stack, noise, (low, high))
+        # Correlated noise has its power at the low frequencies, which are those that a blur passes.
+        power = max(float(np.exp(noise.grain.sum((1, 2)).mean())), 1)
+        return replace(observation, variances=observation.variances * np.float32(power))

@@ -1,4 +1,7 @@
-"""The initial estimate inside holes: from a coarser scale, and from the views that see them."""
+"""The initial estimate inside holes: from a coarser scale, other channels and other views.
+
+A mask has a channel axis, of length 1 if the channels share it.
+"""
 
 from dataclasses import replace
 
@@ -9,6 +12,7 @@ from lfgmm.core.lightfield import read_view
 from lfgmm.core.types import Array, Sliceable
 from lfgmm.core.view_stack import ViewStack
 from lfgmm.execution.tiling import Box
+from lfgmm.imaging.colour import to_grey
 from lfgmm.imaging.filling import fill_smoothly
 from lfgmm.imaging.filters import max_3x3
 from lfgmm.imaging.resampling import apply_matrix_along_axis, build_resampling_matrix
@@ -20,13 +24,18 @@ SCALE_FACTOR = 4  # between pyramid levels: the coarse level takes 1/16 of the m
 INFLUENCE_SIGMA = 2.0  # pixels: a known pixel's influence ends at about three times this
 HALF_INFLUENCE_DENSITY = 0.02
 MISSING_PIXEL_WEIGHT = 0.002  # in a mean over views, where a known pixel has a weight of 1
+CHANNEL_ITERATION_COUNT = 8  # a Bayer mosaic has converged by then
 MIN_HOLE_FRACTION = 0.02  # of the missing pixels; a random mask reaches it with 85% missing
 MAX_HOLE_VIEW_FRACTION = 0.5  # where more views have a hole, matching costs are meaningless
 
 
 def find_holes(known: Array) -> Array:
-    """Return the pixels (..., y, x) that have no `known` pixel in their 5x5 neighbourhood."""
-    return ~max_3x3(max_3x3(known))
+    """Return the values (..., y, x, channel) that have no `known` one in their 5x5 pixels."""
+    return ~_dilate(_dilate(known))
+
+
+def _dilate(mask: Array) -> Array:
+    return np.moveaxis(max_3x3(np.moveaxis(mask, -1, 0)), 0, -1)
 
 
 def has_significant_holes(known: Array) -> bool:
@@ -39,10 +48,10 @@ def has_significant_holes(known: Array) -> bool:
 
 
 def has_large_holes(missing: Array) -> bool:
-    """Tell whether a partly known view of `missing` has a hole of 3x3 coarse pixels."""
+    """Tell whether a partly known plane of `missing` has a hole of 3x3 coarse pixels."""
     for view in np.ndindex(missing.shape[:2]):
         coarse_known = _sum_blocks(~missing[view]) > 0
-        if coarse_known.any() and not max_3x3(coarse_known).all():
+        if (coarse_known.any((0, 1)) & ~_dilate(coarse_known)).any():
             return True
     return False
 
@@ -54,11 +63,11 @@ def downsample_known_pixels(lf: Sliceable, missing: Array) -> tuple[Array, Array
     for view in np.ndindex(missing.shape[:2]):
         known = ~missing[view]
         count = _sum_blocks(known)
-        total = _sum_blocks(np.where(known[..., None], read_view(lf, view), 0))
-        means.append(total / count.clip(1)[..., None])
+        total = _sum_blocks(np.where(known, read_view(lf, view), 0))
+        means.append(total / count.clip(1))
         counts.append(count)
-    shape = (*missing.shape[:2], *counts[0].shape)
-    return np.reshape(means, (*shape, -1)), np.reshape(counts, shape) == 0
+    shape = (*missing.shape[:2], *counts[0].shape[:2], -1)
+    return np.reshape(means, shape), np.reshape(counts, shape) == 0
 
 
 def _sum_blocks(image: Array) -> Array:
@@ -80,9 +89,9 @@ def upsample_region(coarse: Array, box: Box) -> Array:
 
 
 def compute_influence(known: Array) -> Array:
-    """Return a weight (view, y, x, 1) that is near 1 close to `known` pixels, and 0 far away."""
+    """Return a weight that is near 1 close to `known` (view, y, x, channel), and 0 far away."""
     density = ndimage.gaussian_filter(known.astype(np.float32), INFLUENCE_SIGMA, axes=(1, 2))
-    return np.tanh(density / np.float32(2 * HALF_INFLUENCE_DENSITY))[..., None]
+    return np.tanh(density / np.float32(2 * HALF_INFLUENCE_DENSITY))
 
 
 def fill_from_coarse_level(views: Array, known: Array, upsampled: Array) -> Array:
@@ -91,7 +100,19 @@ def fill_from_coarse_level(views: Array, known: Array, upsampled: Array) -> Arra
     Far from those, the result depends only on the coarse level, so neighbouring tiles agree.
     """
     adjustment = compute_influence(known) * fill_smoothly(views - upsampled, known)
-    return np.where(known[..., None], views, upsampled + adjustment)
+    return np.where(known, views, upsampled + adjustment)
+
+
+def fill_from_other_channels(views: Array, known: Array) -> Array:
+    """Refill views (view, y, x, channel) so that all channels share the detail that any one shows.
+
+    This interpolates each channel's difference from the mean, which is smoother than the channel.
+    """
+    influence = compute_influence(known.any(-1, keepdims=True))
+    for _ in range(CHANNEL_ITERATION_COUNT):
+        differences = views - to_grey(views)[..., None]
+        views = views + influence * (fill_smoothly(differences, known) - differences)
+    return views
 
 
 def compute_hole_aware_costs(
@@ -103,7 +124,7 @@ def compute_hole_aware_costs(
     """
     valid = stack.valid_view_mask
     cost_volume = sweep_planes(grey[valid], stack.view_offsets[valid], disparity_range)
-    is_shared_hole = find_holes(known[valid]).mean(0) > MAX_HOLE_VIEW_FRACTION
+    is_shared_hole = find_holes(known[valid]).all(-1).mean(0) > MAX_HOLE_VIEW_FRACTION
     if not is_shared_hole.any():
         return cost_volume
     is_shared_hole = np.pad(is_shared_hole, cost_volume.margin, "edge")
@@ -124,26 +145,27 @@ def fill_from_other_views(
     """
     size = PATCH_SIZE
     layout = create_patch_layout(
-        cost_volume, stack.view_offsets, known.shape[1:], size, size - 1, 0
+        cost_volume, stack.view_offsets, known.shape[1:3], size, size - 1, 0
     )
     patch_weights = np.ones(layout.starts.shape, np.float32)
     window = np.outer(*[np.hanning(size + 2)[1:-1]] * 2).astype(np.float32).ravel()
 
-    def sum_over_views(plane: Array) -> Array:
-        padded = pad_planes(plane, size)
-        patches = layout.gather(padded)
-        patches[:] = patches.sum(0)
-        padded[:] = 0
-        layout.scatter(padded, patches, patch_weights, window)
-        return padded[:, size:-size, size:-size]
+    def sum_over_views(values: Array) -> Array:
+        sums = []
+        for padded in pad_planes(np.moveaxis(values, -1, 0).copy(), size):
+            patches = layout.gather(padded)
+            patches[:] = patches.sum(0)
+            padded[:] = 0
+            layout.scatter(padded, patches, patch_weights, window)
+            sums.append(padded[:, size:-size, size:-size])
+        return np.stack(sums, -1)
 
     views = stack.pixels
     weights = np.where(known, 1, np.float32(MISSING_PIXEL_WEIGHT))
     weights[~stack.valid_view_mask] *= MISSING_PIXEL_WEIGHT
-    mean = np.stack([sum_over_views(weights * plane) for plane in np.moveaxis(views, -1, 0)], -1)
-    mean /= sum_over_views(weights)[..., None]
+    mean = sum_over_views(weights * views) / sum_over_views(weights)
     influence = compute_influence(sum_over_views(known.astype(np.float32)) > 0)
     # A view's difference from the mean, such as its vignetting, continues into its holes.
-    limit = np.quantile(abs(views - mean)[known], 0.9) if known.any() else 0
+    limit = np.quantile(abs(views - mean)[np.broadcast_to(known, views.shape)], 0.9)
     mean += influence * fill_smoothly((views - mean).clip(-limit, limit), known)
-    return np.where(find_holes(known)[..., None], mean, views), influence
+    return np.where(find_holes(known), mean, views), influence

@@ -201,7 +201,7 @@ def _compute_misfits(
     observed: Array, operator: Operator, order: ViewOrder, disparities: Array
 ) -> Array:
     """Return the misfit (disparity, y, x) of a quick fit, in grey if `operator` is local."""
-    if operator.reach is not None:
+    if operator.reach is not None and not operator.is_per_channel:
         observed = observed.mean(-1, keepdims=True)
         operator = operator.on_patch(tuple(slice(0, n) for n in operator.input_shape[:4]), 1)
     misfits = []

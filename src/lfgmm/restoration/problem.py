@@ -1,9 +1,10 @@
 """The argument that all solvers of y = Hx + n take."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from lfgmm.analysis import SceneAnalysis
-from lfgmm.core.types import Sliceable
+from lfgmm.core.types import Array, Sliceable
 from lfgmm.execution.executor import TileExecutor
 from lfgmm.execution.tiling import Selection
 from lfgmm.networks.network import Network
@@ -12,6 +13,20 @@ from lfgmm.operators import Operator
 from lfgmm.priors.disparity import DisparityPrior
 
 type Prior = DisparityPrior | Network
+
+
+@dataclass(frozen=True)
+class IterationOptions:
+    """The `iterations=`, `strength=` and `callback=` arguments of `restore`."""
+
+    iteration_count: int | None = None
+    strength: float = 1.0
+    callback: Callable[[Array], object] | None = None
+
+    def report_estimate(self, estimate: Array) -> None:
+        """Pass a copy of `estimate` (row, column, y, x, channel) to the callback, if any."""
+        if self.callback is not None:
+            self.callback(estimate.copy())
 
 
 @dataclass(frozen=True)
@@ -34,6 +49,9 @@ class InverseProblem[OperatorType: Operator]:
         The views that `out` holds, if not all.
     statistics : SceneAnalysis or None
         Those of `observed`, if the caller has computed them.
+    initial : sliceable array or None
+        The caller's initial estimate of x.
+    options : IterationOptions
     """
 
     observed: Sliceable
@@ -44,3 +62,5 @@ class InverseProblem[OperatorType: Operator]:
     executor: TileExecutor
     selection: Selection | None = None
     statistics: SceneAnalysis | None = None
+    initial: Sliceable | None = None
+    options: IterationOptions = IterationOptions()

@@ -44,6 +44,11 @@ class SubspaceDenoiser:
 
 def get_patch_geometry(prior: DisparityPrior, operator: Operator) -> tuple[int, int]:
     """Return the patch size and stride, both multiples of the operator's scale."""
+    if operator.is_per_channel:
+        raise ValueError(
+            f"method='subspace' needs the same operator on all channels, which {operator!r} is "
+            "not; use the default method"
+        )
     size = prior.size // operator.scale * operator.scale
     if operator.reach is None or size <= operator.reach:
         raise ValueError(

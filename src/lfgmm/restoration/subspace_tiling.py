@@ -1,6 +1,5 @@
 """The tile driver of `method="subspace"`, for every task that offers it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -11,7 +10,7 @@ from lfgmm.analysis.geometry import ParallaxGeometry
 from lfgmm.analysis.order import ViewOrder
 from lfgmm.core.lazy_slice import LazySlice
 from lfgmm.core.levels import Levels
-from lfgmm.core.lightfield import read_region, select_central_views
+from lfgmm.core.lightfield import select_central_views
 from lfgmm.core.types import Array, Sliceable
 from lfgmm.execution.executor import TileExecutor
 from lfgmm.execution.output import write_region
@@ -21,19 +20,8 @@ from lfgmm.operators import Identity, Operator
 from lfgmm.priors.denoiser import Denoiser
 from lfgmm.priors.disparity import DisparityPrior, get_default_disparity_prior
 from lfgmm.restoration import subspace
+from lfgmm.restoration.operator_tiling import create_observation_reader
 from lfgmm.restoration.problem import InverseProblem, Prior
-
-
-def create_observation_reader(
-    observed: Sliceable, operator: Operator
-) -> Callable[[Tile], tuple[Array, Operator]]:
-    """Return a function that reads a tile's observation, with the operator on that tile."""
-
-    def read_observation(tile: Tile) -> tuple[Array, Operator]:
-        region = read_region(observed, operator.observed_box(tile.outer))
-        return region, operator.on_patch(tile.outer, region.shape[4])
-
-    return read_observation
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,8 @@ BUILDERS = {
     "mask": lambda shape: ops.Mask(shape, RNG.random(shape[:4]) < 0.5),
     "blur": lambda shape: ops.Blur(shape, PSF),
     "wide blur": lambda shape: ops.Blur(shape, RNG.random((31, 31))),
+    "mask per channel": lambda shape: ops.Mask(shape, RNG.random(shape[2:]) < 0.5),
+    "blur per view": lambda shape: ops.Blur(shape, RNG.random((3, 4, 2, 3, *shape[4:]))),
     "box": lambda shape: ops.Downsample(shape, 3),
     "bicubic": lambda shape: ops.Downsample(shape, 2, "bicubic"),
     "gaussian": lambda shape: ops.Downsample(shape, 6, "gaussian"),
@@ -50,6 +52,37 @@ def test_adjoint_is_exact(build, shape):
 def test_blur_is_a_convolution():
     expected = ndimage.convolve(LF, (PSF / PSF.sum())[None, None, :, :, None])
     np.testing.assert_allclose(ops.Blur(SHAPE, PSF).forward(LF), expected)
+
+
+def test_each_view_and_channel_has_its_own_kernel():
+    kernels = RNG.random((3, 4, 2, 3, 2))
+    blur = ops.Blur(SHAPE, kernels)
+    kernel = kernels[2, 1, :, :, 1]
+    expected = ndimage.convolve(LF[2, 1, :, :, 1], kernel / kernel.sum())
+    np.testing.assert_allclose(blur.forward(LF)[2, 1, :, :, 1], expected)
+    box = np.s_[1:3, 1:2, 0:12, 0:18]
+    np.testing.assert_allclose(blur.on_patch(box, 2).forward(LF[box]), blur.forward(LF)[box])
+    with pytest.raises(ValueError, match="two axes"):
+        ops.Blur(SHAPE, kernels[:2])
+
+
+@pytest.mark.parametrize(
+    ("name", "mixes_views", "is_filter", "is_selection"),
+    [
+        ("identity", False, True, True),
+        ("stereo", True, False, True),
+        ("mask per channel", False, False, True),
+        ("blur", False, True, False),
+        ("coded", True, False, False),
+    ],
+)
+def test_custom_operator_measures_its_attributes(name, mixes_views, is_filter, is_selection):
+    operator = BUILDERS[name](SHAPE)
+    custom = ops.Custom(SHAPE, operator.forward, operator.adjoint)
+    assert (custom.mixes_views, custom.is_filter) == (mixes_views, is_filter)
+    assert (custom.missing is not None) == is_selection
+    if operator.missing is not None:
+        np.testing.assert_array_equal(custom.missing, operator.missing)
 
 
 def test_box_averages_pixels():

@@ -1,63 +1,105 @@
 import numpy as np
 import pytest
+from scipy import stats
 
 from lfgmm import operators as ops
+from lfgmm.noise.observation import WeightedObservation
 from lfgmm.restoration import data_term
+from lfgmm.restoration.data_term import DataTerm
+from lfgmm.restoration.mask_term import LINEAR_CURVE, MaskDataTerm
 
-SHAPE = (3, 2, 8, 10, 1)
+SHAPE = (3, 2, 8, 10, 2)
 RNG = np.random.default_rng(0)
 SYMMETRIC_PSF = np.outer([1, 4, 6, 4, 1], [1, 2, 1])
-WEIGHT = 0.01
+SIGMA = 0.1
+DEVIATION = 1.0
+MISSING = RNG.random(SHAPE) < 0.5
 EXACT_OPERATORS = {
     "symmetric blur": ops.Blur(SHAPE, SYMMETRIC_PSF),
+    "blur per channel": ops.Blur(SHAPE, np.dstack([SYMMETRIC_PSF, np.ones((5, 3))])),
     "coded aperture": ops.CodedAperture(SHAPE, RNG.random((3, 3, 2))),
-    "repeated view": ops.SelectViews(SHAPE, [(0, 0), (2, 1), (0, 0)]),
 }
 ITERATIVE_OPERATORS = {
     "motion blur": ops.Blur(SHAPE, np.eye(3)),
     "even blur": ops.Blur(SHAPE, np.ones((2, 4))),
     "focal stack": ops.FocalStack(SHAPE, [-0.7, 0, 1]),
-    "blurred code": ops.Blur((1, 3, 8, 10, 1), np.eye(3)) @ EXACT_OPERATORS["coded aperture"],
     "downsampled blur": ops.Downsample(SHAPE, 2) @ ops.Blur(SHAPE, SYMMETRIC_PSF),
-    "masked blur": ops.Mask(SHAPE, RNG.random(SHAPE[:4]) < 0.5) @ ops.Blur(SHAPE, SYMMETRIC_PSF),
+    "masked blur": ops.Mask(SHAPE, MISSING) @ ops.Blur(SHAPE, SYMMETRIC_PSF),
     "custom": ops.Custom(SHAPE, RNG.standard_normal((200, np.prod(SHAPE))) / 20),
 }
 
 
-def compute_relative_error(operator):
-    """Compare the correction with the solution of the dense normal equations."""
+@pytest.fixture(autouse=True)
+def remove_model_error(monkeypatch):
+    monkeypatch.setattr(data_term, "MODEL_ERROR", 0)
+    monkeypatch.setattr(data_term, "MIN_DAMPING", 0)
+
+
+def observe(operator):
+    return operator.forward(np.random.default_rng(1).standard_normal(SHAPE, np.float32))
+
+
+def compute_relative_error(term, operator, observed, weights):
+    """Compare the step from zero with the solution of the dense normal equations."""
     unit_vectors = np.eye(np.prod(SHAPE)).reshape(-1, *SHAPE)
     matrix = np.stack([operator.forward(vector).ravel() for vector in unit_vectors], 1)
-    residual = np.random.default_rng(1).standard_normal(operator.output_shape, np.float32)
-    normal_matrix = matrix.T @ matrix + WEIGHT * np.eye(matrix.shape[1])
-    expected = np.linalg.solve(normal_matrix, matrix.T @ residual.ravel())
-    actual = data_term.create_correction_solver(operator)(residual, WEIGHT)
-    assert actual.dtype == np.float32
-    return np.linalg.norm(actual.ravel() - expected) / np.linalg.norm(expected)
+    weighted = matrix.T * np.ravel(weights)
+    normal_matrix = weighted @ matrix + np.eye(matrix.shape[1]) / DEVIATION**2
+    expected = np.linalg.solve(normal_matrix, weighted @ observed.ravel())
+    step, _ = term.compute_step(np.zeros((SHAPE[4], *SHAPE[:4]), np.float32), DEVIATION)
+    assert step.dtype == np.float32
+    return np.linalg.norm(np.moveaxis(step, 0, -1).ravel() - expected) / np.linalg.norm(expected)
 
 
-@pytest.mark.parametrize("name", EXACT_OPERATORS)
-def test_direct_solution_is_exact(name, monkeypatch):
-    monkeypatch.setattr(data_term, "MAX_ITERATION_COUNT", 0)
-    assert compute_relative_error(EXACT_OPERATORS[name]) < 1e-4
+@pytest.mark.parametrize("name", EXACT_OPERATORS | ITERATIVE_OPERATORS)
+def test_step_equals_dense_solution(name, monkeypatch):
+    operator = (EXACT_OPERATORS | ITERATIVE_OPERATORS)[name]
+    monkeypatch.setattr(data_term, "MAX_ITERATION_COUNT", 0 if name in EXACT_OPERATORS else 200)
+    monkeypatch.setattr(data_term, "TOLERANCE", 0.01)
+    observed = observe(operator)
+    term = DataTerm(operator, observed, SIGMA, LINEAR_CURVE)
+    assert compute_relative_error(term, operator, observed, SIGMA**-2) < 0.01
 
 
-@pytest.mark.parametrize("name", ITERATIVE_OPERATORS)
-def test_iterative_solution_converges_to_dense_solution(name, monkeypatch):
-    monkeypatch.setattr(data_term, "MAX_ITERATION_COUNT", 200)
-    monkeypatch.setattr(data_term, "TOLERANCE", 1e-4)
-    assert compute_relative_error(ITERATIVE_OPERATORS[name]) < 0.01
+@pytest.mark.parametrize("name", ["symmetric blur", "motion blur"])
+def test_each_value_has_its_own_weight(name, monkeypatch):
+    monkeypatch.setattr(data_term, "TOLERANCE", 0.01)
+    operator = (EXACT_OPERATORS | ITERATIVE_OPERATORS)[name]
+    rng = np.random.default_rng(2)
+    is_defect = rng.random(SHAPE) < 0.05
+    observed = observe(operator) + np.float32(100) * is_defect
+    variances = np.float32(SIGMA**2 * rng.uniform(0.2, 5, (3, 2, 1, 1, 2)) * np.ones(SHAPE))
+    unclipped = np.zeros(SHAPE, bool)
+    noise = WeightedObservation(observed, variances, is_defect, unclipped, unclipped)
+    term = DataTerm(operator, observed, noise, LINEAR_CURVE)
+    assert compute_relative_error(term, operator, observed, ~is_defect / variances) < 0.01
 
 
-@pytest.mark.parametrize("name", ["motion blur", "focal stack", "downsampled blur"])
-def test_preconditioner_accelerates_convergence(name, monkeypatch):
-    monkeypatch.setattr(data_term, "MAX_ITERATION_COUNT", 6)
-    error = compute_relative_error(ITERATIVE_OPERATORS[name])
-    monkeypatch.setattr(data_term._ShiftInvariantSolver, "_precondition", lambda *args: args[-1])
-    assert error < compute_relative_error(ITERATIVE_OPERATORS[name])
+def test_mask_step_equals_dense_solution():
+    operator = ops.Mask(SHAPE, MISSING)
+    observed = observe(operator)
+    term = MaskDataTerm(observed, ~MISSING, SIGMA)
+    assert compute_relative_error(term, operator, observed, SIGMA**-2) < 1e-5
 
 
-def test_preconditioner_is_exact_for_symmetric_composition(monkeypatch):
-    monkeypatch.setattr(data_term, "MAX_ITERATION_COUNT", 1)
-    operator = EXACT_OPERATORS["coded aperture"] @ EXACT_OPERATORS["symmetric blur"]
-    assert compute_relative_error(operator) < 1e-3
+def test_previous_step_is_the_start_of_conjugate_gradients(monkeypatch):
+    monkeypatch.setattr(data_term, "MAX_ITERATION_COUNT", 4)
+    monkeypatch.setattr(DataTerm, "CAN_AMPLIFY", False)
+    operator = ITERATIVE_OPERATORS["motion blur"]
+    observed = observe(operator)
+    term = DataTerm(operator, observed, SIGMA, LINEAR_CURVE)
+    first, second = (compute_relative_error(term, operator, observed, SIGMA**-2) for _ in range(2))
+    assert second < 0.8 * first
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_inequality_has_the_derivatives_of_the_tobit_likelihood(sign):
+    residuals = np.linspace(-1, 1, 9)
+
+    def compute_loss(prediction):
+        return -stats.norm.logcdf(sign * (prediction - residuals) / 0.5)
+
+    actual, variances = data_term._linearize_inequalities(residuals, np.full(9, 0.25), sign)
+    lower, centre, upper = map(compute_loss, (-1e-3, 0, 1e-3))
+    np.testing.assert_allclose(actual / variances, (lower - upper) / 2e-3, 1e-3)
+    np.testing.assert_allclose(1 / variances, (lower - 2 * centre + upper) / 1e-6, 1e-3)

@@ -1,11 +1,11 @@
+import cv2
 import numpy as np
 import pytest
 from support import add_noise, compute_psnr, render_plane, render_views
 
 import lfgmm
 from lfgmm.imaging.filling import fill_smoothly
-from lfgmm.restoration import hole_filling, message_passing
-from lfgmm.restoration.iterative_denoiser import IterativeDenoiser
+from lfgmm.restoration import hole_filling, mask_term
 
 TRUTH = render_views()
 SMALL = render_views((3, 3), (48, 48))[..., 1]
@@ -26,19 +26,6 @@ def create_view_mask():
     missing = np.zeros(TRUTH.shape[:4], bool)
     missing[[0, 2, 4], [0, 2, 3]] = True
     return missing
-
-
-def count_iterations(monkeypatch, lf, missing):
-    calls = []
-    apply_mixture = IterativeDenoiser.apply_mixture
-    with monkeypatch.context() as patch:
-        patch.setattr(
-            IterativeDenoiser,
-            "apply_mixture",
-            lambda *args: calls.append(1) or apply_mixture(*args),
-        )
-        lfgmm.inpaint(lf, missing)
-    return len(calls)
 
 
 @pytest.mark.parametrize(
@@ -124,24 +111,50 @@ def test_residual_interpolation_recovers_view_specific_shading(monkeypatch):
     truth = (render_plane(1, (3, 3)) + shading).astype(np.float32)
     missing = create_random_mask(truth, 0.3)
     psnr = compute_psnr(lfgmm.inpaint(truth, missing), truth)
-    monkeypatch.setattr(message_passing, "_interpolate_residual", lambda residual, known: 0)
+    monkeypatch.setattr(mask_term, "_interpolate_residual", lambda residual, known: 0 * residual)
     assert psnr > compute_psnr(lfgmm.inpaint(truth, missing), truth) + 0.1
 
 
-def test_iteration_stops_at_the_noise_floor(monkeypatch):
-    truth = TRUTH[..., 1]
-    missing = create_random_mask(truth, 0.8)
-    noisy_count = count_iterations(monkeypatch, add_noise(truth, 0.1), missing)
-    assert noisy_count < count_iterations(monkeypatch, truth, missing)
+@pytest.mark.parametrize("fraction", [0.5, 0.95])
+def test_result_stays_in_the_range_of_the_known_values(fraction):
+    missing = create_random_mask(SMALL, fraction)
+    result = lfgmm.inpaint(SMALL, missing)
+    assert SMALL[~missing].min() <= result.min()
+    assert result.max() <= SMALL[~missing].max()
+
+
+def create_bayer_mask(size):
+    return np.tile([[0, 1], [1, 2]], (size // 2, size // 2))[..., None] != np.arange(3)
+
+
+def test_demosaicing_beats_opencv():
+    missing = create_bayer_mask(48)
+    mosaics = np.rint(65535 * (TRUTH * ~missing).sum(-1)).astype(np.uint16)
+    baseline = [[cv2.demosaicing(v, cv2.COLOR_BayerRGGB2RGB_EA) for v in row] for row in mosaics]
+    result = lfgmm.inpaint(np.where(missing, np.nan, TRUTH), missing)
+    np.testing.assert_array_equal(result * ~missing, TRUTH * ~missing)
+    inner = np.s_[:, :, 2:-2, 2:-2]
+    baseline_psnr = compute_psnr(np.divide(baseline, 65535)[inner], TRUTH[inner])
+    assert compute_psnr(result[inner], TRUTH[inner]) > baseline_psnr + 3
+
+
+def test_hole_in_one_channel_is_filled_better_than_in_all():
+    truth = TRUTH[:3, :3]
+    missing = np.zeros(truth.shape, bool)
+    missing[1, 1, 10:34, 10:34, 0] = True
+    missing[0, 0, :, :, 2] = True
+    result = lfgmm.inpaint(np.where(missing, np.nan, truth), missing)
+    baseline_psnr = compute_psnr(lfgmm.inpaint(truth, missing.any(-1)), truth)
+    assert compute_psnr(result, truth) > baseline_psnr
 
 
 def test_masked_array_is_honoured():
     truth = TRUTH[:2, :2, :24, :24]
     is_masked = np.random.default_rng(0).random(truth.shape) < 0.1
     masked = np.ma.masked_equal(np.where(is_masked, -9999, truth), -9999)
-    np.testing.assert_array_equal(lfgmm.inpaint(masked), lfgmm.inpaint(truth, is_masked.any(-1)))
+    np.testing.assert_array_equal(lfgmm.inpaint(masked), lfgmm.inpaint(truth, is_masked))
     extra = np.eye(24, dtype=bool)
-    expected = lfgmm.inpaint(truth, is_masked.any(-1) | extra)
+    expected = lfgmm.inpaint(truth, is_masked | extra[..., None])
     np.testing.assert_array_equal(lfgmm.inpaint(masked, extra), expected)
 
 

@@ -7,8 +7,7 @@ from support import ReadTrackingArray, add_noise, compute_psnr, render_plane, re
 import lfgmm
 from lfgmm import operators as ops
 from lfgmm.networks.refiner import Refiner
-from lfgmm.restoration import deconvolution
-from lfgmm.restoration.iterative_denoiser import IterativeDenoiser
+from lfgmm.restoration.iterative_denoiser import SinglePassDenoiser
 
 RNG = np.random.default_rng(0)
 COLOUR = render_views((3, 3), (32, 32))
@@ -46,8 +45,7 @@ def test_any_operator(name, sigma):
 def test_prior_improves_every_operator(name, monkeypatch):
     observed, operator = create_problem(name, 0.03)
     psnr = compute_psnr(lfgmm.restore(observed, operator, 0.03), GREY)
-    monkeypatch.setattr(IterativeDenoiser, "apply_mixture", lambda self, noisy, _: noisy.copy())
-    monkeypatch.setattr(IterativeDenoiser, "apply_refiner", lambda *arguments: None)
+    monkeypatch.setattr(SinglePassDenoiser, "denoise", lambda self, stack, sigma: stack.pixels)
     assert psnr > compute_psnr(lfgmm.restore(observed, operator, 0.03), GREY) + 0.3
 
 
@@ -88,27 +86,6 @@ def test_deblurring_photon_counts_beats_gaussian_filter():
     counts = np.random.default_rng(0).poisson(blur.forward(truth).clip(0)).astype(np.float32)
     baseline = ndimage.gaussian_filter(counts, 2, axes=(2, 3))
     assert compute_psnr(lfgmm.restore(counts, blur), truth) > compute_psnr(baseline, truth) + 1
-
-
-def test_saturated_values_are_extrapolated(monkeypatch):
-    truth = GREY / np.quantile(GREY, 0.7)
-    blur = ops.Blur(truth.shape, PSF)
-    observed = add_noise(blur.forward(truth), 0.005).clip(max=1)
-    truth = truth.clip(max=1)
-    psnr = compute_psnr(lfgmm.restore(observed, blur).clip(max=1), truth)
-    monkeypatch.setattr(deconvolution, "MIN_SATURATED_FRACTION", 1)
-    assert psnr > compute_psnr(lfgmm.restore(observed, blur).clip(max=1), truth) + 0.3
-
-
-def test_errors_shared_by_all_views_are_not_amplified(monkeypatch):
-    truth = render_plane(0, (3, 3))
-    blur = ops.Blur(truth.shape, PSF)
-    fixed_pattern = np.random.default_rng(0).normal(0, 0.01, truth.shape[2:])
-    observed = add_noise(blur.forward(truth) + fixed_pattern, 0.002)
-    psnr = compute_psnr(lfgmm.restore(observed, blur), truth)
-    assert psnr > compute_psnr(observed, truth)
-    monkeypatch.setattr(deconvolution, "MAX_MODEL_ERROR", 0)
-    assert psnr > compute_psnr(lfgmm.restore(observed, blur), truth) + 3
 
 
 def test_coded_aperture_with_mirrored_views():
@@ -198,7 +175,123 @@ def test_subspace_method_accepts_every_local_operator(name):
     assert compute_psnr(result[:, :, 4:-4, 4:-4], truth[:, :, 4:-4, 4:-4]) > 30
 
 
+BUILT_IN_OPERATORS = {
+    "identity": ops.Identity(GREY.shape),
+    "mask": ops.Mask(GREY.shape, MISSING),
+    **{name: PROBLEMS[name][0](GREY.shape) for name in ["views", "blur", "coded", "stack"]},
+}
+
+
+@pytest.mark.parametrize("name", BUILT_IN_OPERATORS)
+def test_custom_operator_is_within_1_db_of_built_in_one(name):
+    operator = BUILT_IN_OPERATORS[name]
+    observed = add_noise(operator.forward(GREY), 0.005)
+    custom = ops.Custom(GREY.shape, operator.forward, operator.adjoint)
+    expected_psnr = compute_psnr(lfgmm.restore(observed, operator), GREY)
+    assert compute_psnr(lfgmm.restore(observed, custom), GREY) > expected_psnr - 1
+
+
+def test_schedule_adapts_to_a_mask_that_is_not_declared():
+    mask = ops.Mask(GREY.shape, np.random.default_rng(0).random(GREY.shape) < 0.8)
+    scaled = ops.Custom(GREY.shape, lambda x: 3 * mask.forward(x), lambda y: 3 * mask.adjoint(y))
+    assert scaled.missing is None
+    expected_psnr = compute_psnr(lfgmm.restore(mask.forward(GREY), mask, 0.002), GREY)
+    result = lfgmm.restore(scaled.forward(GREY), scaled, 0.006)
+    assert compute_psnr(result, GREY) > expected_psnr - 1
+
+
+@pytest.mark.parametrize("psf", [np.eye(7), np.ones((1, 6)), PSF], ids=["diagonal", "line", "soft"])
+def test_blind_deblurring_is_within_1_db(psf):
+    blur = ops.Blur(COLOUR.shape, psf)
+    observed = add_noise(blur.forward(COLOUR), 1 / 255)
+    expected_psnr = compute_psnr(lfgmm.restore(observed, blur, 1 / 255), COLOUR)
+    assert compute_psnr(lfgmm.restore(observed, blur), COLOUR) > expected_psnr - 1
+
+
+def test_kernels_per_view_and_channel_beat_their_mean():
+    kernels = np.zeros((3, 3, 5, 5, 3))
+    for row, column, channel in np.ndindex(3, 3, 3):
+        kernels[row, column, :, :, channel] = np.roll(np.pad(np.ones((3, 3)), 1), channel - 1, 1)
+        kernels[row, column, 2 * row, 2 * column] += 3
+    blur = ops.Blur(COLOUR.shape, kernels)
+    observed = add_noise(blur.forward(COLOUR), 0.005)
+    mean_blur = ops.Blur(COLOUR.shape, kernels.mean((0, 1, 4)))
+    mean_psnr = compute_psnr(lfgmm.restore(observed, mean_blur, 0.005), COLOUR)
+    assert compute_psnr(lfgmm.restore(observed, blur, 0.005), COLOUR) > max(mean_psnr + 5, 32)
+
+
+def test_mosaic_behind_a_coded_aperture():
+    camera = ops.CodedAperture(COLOUR.shape, CODES)
+    missing = np.indices((32, 32)).sum(0)[..., None] % 3 != np.arange(3)
+    operator = ops.Mask(camera.output_shape, missing) @ camera
+    assert compute_psnr(lfgmm.restore(operator.forward(COLOUR), operator), COLOUR) > 25
+
+
+@pytest.mark.parametrize("name", ["identity", "mask", "blur", "coded"])
+def test_callback_receives_each_estimate(name):
+    operator = BUILT_IN_OPERATORS[name]
+    observed = add_noise(operator.forward(GREY), 0.01)
+    estimates = []
+    result = lfgmm.restore(observed, operator, 0.01, iterations=4, callback=estimates.append)
+    assert [estimate.shape for estimate in estimates] == [GREY.shape] * 4
+    assert compute_psnr(estimates[-1], GREY) > compute_psnr(estimates[0], GREY)
+    np.testing.assert_array_equal(estimates[-1], result)
+    np.testing.assert_array_equal(lfgmm.restore(observed, operator, 0.01, iterations=4), result)
+
+
+@pytest.mark.parametrize("name", ["mask", "blur", "coded"])
+def test_iteration_starts_from_initial(name):
+    operator = BUILT_IN_OPERATORS[name]
+    observed = operator.forward(GREY)
+    default, exact = (
+        compute_psnr(lfgmm.restore(observed, operator, initial=initial, iterations=1), GREY)
+        for initial in (None, GREY)
+    )
+    assert exact > default + 2
+
+
+@pytest.mark.parametrize("name", ["mask", "blur"])
+def test_iteration_recovers_from_a_constant_initial(name):
+    operator = BUILT_IN_OPERATORS[name]
+    result = lfgmm.restore(operator.forward(GREY), operator, initial=np.zeros(GREY.shape))
+    assert compute_psnr(result, GREY) > 25
+
+
+def test_greater_strength_gives_a_smoother_result():
+    observed, operator = create_problem("blur", 0.02)
+    weak, default, strong = (
+        np.diff(lfgmm.restore(observed, operator, 0.02, strength=strength)).std()
+        for strength in (0.3, 1, 3)
+    )
+    assert weak > 1.05 * default > 1.05**2 * strong
+
+
+@pytest.mark.parametrize("sigma", [0, None])
+def test_observation_that_contradicts_the_operator_does_not_diverge(sigma):
+    observed = np.random.default_rng(0).random(GREY.shape, np.float32)
+    result = lfgmm.restore(observed, ops.Blur(GREY.shape, PSF), sigma)
+    assert abs(result - 0.5).max() < 2.5
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({"iterations": 0}, ValueError, "iterations"),
+        ({"strength": 0}, ValueError, "strength"),
+        ({"callback": 1}, TypeError, "callback"),
+        ({"initial": GREY[:2]}, ValueError, "initial"),
+        ({"initial": np.nan * GREY}, ValueError, "NaN"),
+        ({"iterations": 3, "method": "subspace"}, ValueError, "does not iterate"),
+    ],
+)
+def test_invalid_iteration_options_are_rejected(options, error, message):
+    with pytest.raises(error, match=message):
+        lfgmm.restore(*create_problem("blur", 0), **options)
+
+
 def test_invalid_arguments_are_rejected():
+    with pytest.raises(ValueError, match="all channels"):
+        lfgmm.restore(COLOUR, ops.Blur(COLOUR.shape, np.ones((3, 3, 3))), method="subspace")
     with pytest.raises(ValueError, match="observation has shape"):
         lfgmm.restore(GREY, ops.Downsample(GREY.shape, 2))
     with pytest.raises(TypeError, match="Custom"):

@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 
-from lfgmm.analysis.depth_order import is_depth_order_reversed
 from lfgmm.analysis.disparity import estimate_view_disparity
 from lfgmm.analysis.geometry import ParallaxGeometry
 from lfgmm.analysis.order import ViewOrder, find_order
@@ -19,7 +18,8 @@ from lfgmm.imaging import photometry
 from lfgmm.imaging.colour import to_grey
 from lfgmm.imaging.resampling import average_blocks, downsample_mean
 from lfgmm.stereo.calibration import get_downsampling_factor
-from lfgmm.stereo.estimation import DisparityEstimate
+from lfgmm.stereo.depth_order import score_depth_order
+from lfgmm.stereo.estimation import DisparityEstimate, match_reference_view
 from lfgmm.stereo.projection import merge_disparity
 from lfgmm.stereo.sweep import estimate_disparity_range
 from lfgmm.stereo.view_selection import select_farthest_views, select_matching_views
@@ -125,9 +125,8 @@ class SceneAnalysis:
         order = find_order(*self._central_thumbnails)
         low, high = self.estimate_disparity_range(order)
         geometry = ParallaxGeometry(order, self.valid_view_mask, (low, high))
-        is_reversed = self.has_parallax and is_depth_order_reversed(
-            self.lf, geometry, self.normalization
-        )
+        threshold = -10 if order == ViewOrder() else 0
+        is_reversed = self.has_parallax and self._score_depth_order(geometry) < threshold
         if is_reversed == bool(self._invert):
             return geometry
         return ParallaxGeometry(order._replace(turned=True), self.valid_view_mask, (-high, -low))
@@ -204,6 +203,18 @@ class SceneAnalysis:
         return np.array(
             [[merge_disparity(maps, map_offsets, offset) for offset in row] for row in view_offsets]
         )
+
+    def _score_depth_order(self, geometry: ParallaxGeometry) -> float:
+        mask = self.valid_view_mask
+        offsets = geometry.order.get_view_offsets(mask.shape)[mask]
+        selected = select_matching_views(offsets, 8, max_distance=4)
+        offsets = offsets[selected] - offsets[selected[0]]
+        factor = get_downsampling_factor(self.lf.shape[2:4])
+        views = (read_view(self.lf, index) for index in np.argwhere(mask)[selected])
+        images = self.normalization.apply(np.stack([downsample_mean(v, factor) for v in views]))
+        low, high = geometry.disparity_range
+        estimate = match_reference_view(images, offsets, (low / factor, high / factor))
+        return score_depth_order(images, offsets, estimate)
 
     def _match_view(
         self, lf: Sliceable, geometry: ParallaxGeometry, view_offset: Array

@@ -3,10 +3,10 @@
 from concurrent.futures import Executor
 
 from lfgmm.analysis import SceneAnalysis
+from lfgmm.analysis.equalization import equalize_in_place
 from lfgmm.core.lightfield import as_light_field, read_region
 from lfgmm.core.types import Array, Sliceable
 from lfgmm.execution.executor import TileExecutor
-from lfgmm.rendering.equalization import equalize_in_place
 
 
 def equalize_views(
@@ -35,12 +35,5 @@ def equalize_views(
     lf = as_light_field(lf)
     tile_executor = TileExecutor(workers, executor, progress)
     result = read_region(lf).copy()
-    geometry = SceneAnalysis(result).geometry
-    equalize_in_place(
-        result.reshape(-1, *result.shape[2:]),
-        geometry.order.get_view_offsets(lf.shape[:2]).reshape(-1, 2),
-        geometry.valid_view_mask.ravel(),
-        geometry.disparity_range,
-        tile_executor,
-    )
+    equalize_in_place(SceneAnalysis(result, tile_executor))
     return result.reshape(lf.shape)

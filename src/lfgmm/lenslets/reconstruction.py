@@ -17,7 +17,7 @@ from lfgmm.lenslets.sampling import compute_sample_offsets, resample_hexagonal_r
 from lfgmm.lenslets.sensor import LensletFrame
 from lfgmm.lenslets.texture import OPPONENT_BASIS, Texture, fit_texture
 from lfgmm.lenslets.vignetting import estimate_vignetting
-from lfgmm.stereo.matching import match_reference_view
+from lfgmm.stereo.estimation import match_reference_view
 from lfgmm.stereo.sweep import estimate_disparity_range
 
 MATCHING_RADIUS = (

@@ -6,8 +6,8 @@ import numpy as np
 from lfgmm.core.lightfield import as_float
 from lfgmm.core.types import Array
 from lfgmm.imaging.interpolation import sample_image
-from lfgmm.rendering.equalization import match_moments
 from lfgmm.stereo.burst_cameras import compute_normalization
+from lfgmm.stereo.exposure import fit_exposure
 from lfgmm.stereo.projection import project_disparity
 
 SMOOTHING_SIGMA = 1.5  # pixels of the map; a discontinuity in the warp would split an outline
@@ -51,7 +51,7 @@ def rectify_frame(
     predicted = predict_pixels(rows, columns)
     errors = abs(view[subset, subset] - predicted).sum(2)
     is_static = errors <= 3 * np.median(errors)
-    gain, bias = match_moments(
+    gain, bias = fit_exposure(
         view[subset, subset], predicted, is_covered[subset, subset] & is_static
     )
     view *= gain

@@ -7,7 +7,6 @@ from functools import partial
 
 import numpy as np
 
-from lfgmm.analysis.depth_order import _score_occlusions as score_depth_order
 from lfgmm.core.lightfield import as_float, compute_view_offsets
 from lfgmm.core.types import Array, Shape
 from lfgmm.execution.executor import TileExecutor
@@ -22,9 +21,10 @@ from lfgmm.stereo.burst_cameras import RANGE_QUANTILES, BurstCameras
 from lfgmm.stereo.burst_selection import register_frames, select_frames
 from lfgmm.stereo.burst_tracking import convert_to_grey, reduce_frame
 from lfgmm.stereo.calibration import Calibration
+from lfgmm.stereo.depth_order import score_occlusions as score_depth_order
 from lfgmm.stereo.estimation import estimate_disparity
-from lfgmm.stereo.matching import DisparityEstimate
 from lfgmm.stereo.projection import project_disparity
+from lfgmm.stereo.views import DisparityEstimate
 from lfgmm.synthesis.renderer import ViewRenderer
 
 # These values were set on rendered bursts, and checked on three real ones.

@@ -10,10 +10,10 @@ from lfgmm.core.lightfield import read_view
 from lfgmm.core.types import Array
 from lfgmm.rendering.aperture import Aperture
 from lfgmm.rendering.defocus import sum_views
-from lfgmm.rendering.equalization import equalize_in_place, match_moments
 from lfgmm.rendering.gamma import decode_gamma, encode_gamma
 from lfgmm.rendering.shift_and_add import shift_and_add
 from lfgmm.stereo.calibration import calibrate_views
+from lfgmm.stereo.exposure import fit_exposure
 from lfgmm.stereo.view_selection import select_matching_views, select_nearest_views
 from lfgmm.synthesis.grids import match_sources
 from lfgmm.synthesis.renderer import ViewRenderer
@@ -52,12 +52,11 @@ def create_renderer(
     view_offsets = view_offsets[selected]
     images = np.stack([read_view(analysis.lf, index) for index in np.argwhere(mask)[selected]])
     disparity_range = analysis.geometry.disparity_range
-    if equalize:
-        is_valid = np.ones(len(images), bool)
-        equalize_in_place(images, view_offsets, is_valid, disparity_range, analysis.tile_executor)
     normalized = analysis.normalization.apply(images)
     rig = calibrate_views(normalized, view_offsets, disparity_range)
     maps = match_sources(normalized, view_offsets, rig, analysis.tile_executor)
+    if equalize:
+        images = analysis.normalization.invert_in_place(rig.equalize(normalized))
     rig = rig._replace(gains=np.ones_like(rig.gains), biases=np.zeros_like(rig.biases))
     return ViewRenderer.create(decode_gamma(images, gamma), view_offsets, rig, maps)
 
@@ -116,7 +115,7 @@ def _blend_input_views(
     @lru_cache(max(9, CACHE_BYTES // (2 * reference_view.nbytes)))
     def prepare_view(index: int) -> tuple[Array, Array]:
         view, coverage = shift_view(index)
-        gain, offset = match_moments(
+        gain, offset = fit_exposure(
             view[subset], reference_view[subset], coverage[subset][..., 0] > 0
         )
         return decode_gamma(view * gain + offset, gamma) * coverage, coverage

@@ -17,9 +17,9 @@ from lfgmm.imaging.colour import to_grey
 from lfgmm.rendering.aperture import Aperture
 from lfgmm.rendering.gamma import decode_gamma
 from lfgmm.stereo.calibration import Calibration
-from lfgmm.stereo.matching import estimate_detail_level, warp_backward
 from lfgmm.stereo.projection import compute_occlusion_mask
 from lfgmm.stereo.view_selection import select_nearest_views
+from lfgmm.stereo.views import estimate_detail_level, warp_backward
 from lfgmm.synthesis.renderer import ViewRenderer
 
 FUSED_VIEW_COUNT = 25

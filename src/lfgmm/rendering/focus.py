@@ -12,7 +12,7 @@ from lfgmm.core.validation import check_pixel
 from lfgmm.imaging.colour import to_grey
 from lfgmm.imaging.filters import compute_gradient
 from lfgmm.stereo.calibration import get_downsampling_factor
-from lfgmm.stereo.matching import DisparityEstimate
+from lfgmm.stereo.views import DisparityEstimate
 
 type Focus = float | tuple[int, int]  # a fraction of the depth range from far to near, or a pixel
 

@@ -7,23 +7,20 @@ from lfgmm.analysis import SceneAnalysis
 from lfgmm.analysis.order import ViewOrder
 from lfgmm.core.types import Array
 from lfgmm.execution.executor import TileExecutor
-from lfgmm.rendering.equalization import equalize_in_place
 from lfgmm.stereo.calibration import Calibration, calibrate_views
-from lfgmm.stereo.edges import refine_disparity_edges
-from lfgmm.stereo.estimation import estimate_source_disparities
-from lfgmm.stereo.matching import warp_backward
+from lfgmm.stereo.estimation import match_view
 from lfgmm.stereo.rectification import (
     Rectification,
     estimate_rectification,
     rectify_pair,
     transform_pixels,
 )
+from lfgmm.stereo.views import warp_backward
 
 PAIR_OFFSETS = np.array([[0, 0], [0, 1]])
 # Smaller misalignments are modelled by the rig, so that the input views stay unchanged.
 MAX_VERTICAL_OFFSET = 0.5  # pixels
 MAX_EXPOSURE_DIFFERENCE = 0.03
-MIN_DISCONTINUITY = 1.5  # pixels; checked on the Middlebury pairs
 
 
 def rectify_in_place(pair: Array) -> Rectification:
@@ -41,8 +38,9 @@ def calibrate_pair(pair: Array, statistics: SceneAnalysis) -> Calibration:
     )
 
 
-def align_pair(pair: Array, rig: Calibration, tile_executor: TileExecutor) -> Calibration:
-    """Remove a small vertical offset and an exposure difference in place; return the new rig."""
+def align_pair(pair: Array, analysis: SceneAnalysis) -> Calibration:
+    """Calibrate `pair`, and remove a small vertical offset and an exposure difference in place."""
+    rig = calibrate_pair(pair, analysis)
     if abs(rig.translations[1, 0]) > MAX_VERTICAL_OFFSET:
         zero_disparity = np.zeros(pair.shape[1:3], np.float32)
         translations = rig.translations - rig.translations.mean(0)
@@ -50,8 +48,9 @@ def align_pair(pair: Array, rig: Calibration, tile_executor: TileExecutor) -> Ca
             view[:] = warp_backward(view, zero_disparity, np.zeros(2), translation)
         rig = rig._replace(translations=np.zeros_like(translations))
     if abs(rig.gains[1] - 1).max() > MAX_EXPOSURE_DIFFERENCE:
-        equalize_in_place(pair, PAIR_OFFSETS, np.ones(2, bool), rig.disparity_range, tile_executor)
-        rig = rig._replace(gains=np.ones_like(rig.gains))
+        normalization = analysis.normalization
+        pair[1] = normalization.invert_in_place(rig.equalize(normalization.apply(pair))[1])
+        rig = rig._replace(gains=np.ones_like(rig.gains), biases=np.zeros_like(rig.biases))
     return rig
 
 
@@ -61,8 +60,7 @@ def estimate_pair_disparity(pair: Array, tile_executor: TileExecutor) -> Array:
     statistics = SceneAnalysis(pair[None])
     rig = calibrate_pair(pair, statistics)
     pair = statistics.normalization.apply(pair)
-    disparity = estimate_source_disparities(pair, PAIR_OFFSETS, rig, tile_executor, [0])[0]
-    disparity = refine_disparity_edges(disparity, pair[0], MIN_DISCONTINUITY)
+    disparity = match_view(pair, rig, 0, tile_executor).disparity
     if rectification.left is None:
         return disparity
     coordinates = transform_pixels(rectification.left, disparity.shape)

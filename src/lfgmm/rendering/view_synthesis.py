@@ -15,11 +15,11 @@ from lfgmm.noise.estimation import resolve_noise
 from lfgmm.operators import SelectViews
 from lfgmm.priors.disparity import DisparityPrior
 from lfgmm.rendering.focus import Focus, interpolate_disparity
-from lfgmm.rendering.stereo_pairs import PAIR_OFFSETS, align_pair, calibrate_pair, rectify_in_place
+from lfgmm.rendering.stereo_pairs import PAIR_OFFSETS, align_pair, rectify_in_place
 from lfgmm.restoration.denoising import denoise_sources
 from lfgmm.restoration.subspace_tiling import SubspaceSolver
-from lfgmm.stereo.matching import DisparityEstimate
 from lfgmm.stereo.rectification import Rectification
+from lfgmm.stereo.views import DisparityEstimate
 from lfgmm.synthesis.grids import match_sources, render_views
 from lfgmm.synthesis.renderer import ViewRenderer
 
@@ -80,7 +80,7 @@ def solve_stereo_synthesis(problem: ViewSynthesisProblem) -> Array:
     rectification = rectify_in_place(pair)
     statistics = SceneAnalysis(problem.views)
     normalization = statistics.normalization
-    rig = align_pair(pair, calibrate_pair(pair, statistics), executor)
+    rig = align_pair(pair, statistics)
     output, observed_mask = problem.create_output()
     if observed_mask.all() and problem.focus is None:
         return output

@@ -1,130 +1,172 @@
-"""Per-pixel matching costs that allow for occlusion in some of the source views.
+"""The matching cost of every pixel at every candidate disparity.
 
-`geometry.sweep` shifts by whole pixels and averages over a window, which suits patches. These costs
-are sub-pixel and unaggregated, in the layout (y, candidate, x) that `aggregate_costs` vectorizes.
+The cost is a log variance across the views, which is the negative log-likelihood under Gaussian
+noise of unknown level. It therefore needs no intensity scale, and a highlight counts no more than
+any other texture. Where noise hides the texture, the next pyramid level takes over.
 """
 
+import cv2
 import numpy as np
-from scipy import ndimage
 
 from lfgmm.core.jit import compile_kernel
 from lfgmm.core.types import Array
+from lfgmm.stereo.views import MatchViews, compute_luma
 
-# These values were tuned on the eight benchmark scenes. A complete mismatch costs 1.
-COLOUR_SCALE = 3.0  # the difference, in detail levels, that costs half a mismatch
-GRADIENT_SCALE = 1.5
-GRADIENT_WEIGHT = 0.6  # gradients tolerate changes of lighting, but dilate the foreground
-OUT_OF_FRAME_COST = 0.65
-HALF_PLANE_PENALTY = 0.015
-ALL_VIEWS_WEIGHT = 0.1
-MIN_HALF_PLANE_FRACTION = 0.2  # of the source views
+# Coefficients of 1, t, t² and t³ in the four taps of a cubic B-spline. Unlike an interpolating
+# kernel it attenuates noise almost equally at every phase t, so noise favours no disparity.
+SPLINE_BASIS = np.array([[1, 4, 1, 0], [-3, 0, 3, 0], [3, -6, 3, 0], [-1, 3, -3, 1]]) / 6
+
+# These values were tuned on rendered scenes and on three of the benchmark scenes.
+LUMA_WEIGHT = 0.18  # relative to its gradient; gloss and vignetting change mostly the luma itself
+CHROMA_WEIGHT = 0.05
+CONTRAST_RANGE = (1.5, 2.5)  # of mean over minimum variance: from noise alone to clear texture
 
 
-def compute_matching_costs(
-    reference_view: Array,
-    source_images: Array,
-    view_offsets: Array,
-    translations: Array,
-    candidates: Array,
-    detail_level: float,
-) -> Array:
-    """Return costs (y, candidate, x) of `reference_view` (y, x, channel).
+def compute_costs(views: MatchViews, candidates: Array, level_count: int) -> Array:
+    """Return costs (y, candidate, x) from `level_count` pyramid levels. Each pixel's least is 0."""
+    shifts = views.translations - candidates[:, None, None] * views.offsets
+    return _compute_level_costs(
+        list(views.images), shifts, _list_subsets(views.offsets), level_count
+    )
 
-    An occluder hides a point from the views on one side only, so the cost is that of the best half
-    plane of `source_images` (view, y, x, channel).
+
+def compute_variances(images: list[Array], shifts: Array, subsets: Array) -> Array:
+    """Return two volumes (y, candidate, x) of the features of `images` at `shifts`.
+
+    The first is the variance across all views. The second is the least mean squared difference
+    from ``images[0]`` in any of `subsets` (subset, view), whose first holds all source views.
+    `shifts` are (candidate, view, 2).
     """
-    order = np.argsort(np.arctan2(*view_offsets.T), kind="stable")
-    images = (reference_view, *source_images[order])
-    features = np.stack([_compute_features(image) for image in images])
-    shifts = translations[order] - candidates[:, None, None] * view_offsets[order]
-    # In angular order, a half plane is a cyclic interval (first, count).
-    masks = list_half_planes(view_offsets[order])
-    intervals = np.stack([(masks & ~np.roll(masks, 1, 1)).argmax(1), masks.sum(1)], 1)
-    height, width, channel_count = reference_view.shape
-    scales = np.array([channel_count * COLOUR_SCALE, 2 * GRADIENT_SCALE]) * detail_level
-    costs = np.empty((height, len(candidates), width), np.float32)
-    _fill_costs(features, shifts, intervals, (1 / scales).astype(np.float32), costs)
+    height, width, channel_count = images[0].shape
+    # A repeated border would have less noise than the image, and attract the matches.
+    padding = abs(shifts).max((0, 1)).astype(np.intp) + 3
+    rows, columns = padding.tolist()
+    shape = (len(images), height + 2 * rows, channel_count + 2, width + 2 * columns)
+    features = np.empty(shape, np.float32)
+    for view_features, image in zip(features, images, strict=True):
+        padded = np.pad(image, [(rows, rows), (columns, columns), (0, 0)], "symmetric")
+        luma = compute_luma(padded)
+        colour = (
+            CHROMA_WEIGHT * padded.swapaxes(1, 2) + (LUMA_WEIGHT - CHROMA_WEIGHT) * luma[:, None]
+        )
+        view_features[:, :-2] = colour * channel_count**-0.5
+        view_features[:, -2] = cv2.Sobel(luma, -1, 0, 1, ksize=1, scale=0.5)
+        view_features[:, -1] = cv2.Sobel(luma, -1, 1, 0, ksize=1, scale=0.5)
+    taps = ((shifts % 1)[..., None] ** np.arange(4) @ SPLINE_BASIS).astype(np.float32)
+    origins = np.floor(shifts).astype(np.intp) + padding - 1
+    variances = np.empty((2, height, len(shifts), width), np.float32)
+    _fill_variances(features, origins, taps, subsets, variances)
+    return variances
+
+
+def _list_subsets(offsets: Array) -> Array:
+    """Return weights (subset, view) that average all source views, and each half plane of them.
+
+    An occluder hides a point from the views on one side only.
+    """
+    directions = np.arange(8)[:, None] * np.pi / 4
+    masks = np.cos(np.arctan2(*offsets[1:].T) - directions) > 0.05
+    fractions = masks.mean(1)
+    masks = np.unique(masks[(fractions >= 1 / 5) & (fractions < 1)], axis=0)
+    masks = np.vstack([np.ones(len(offsets) - 1), masks])
+    return np.pad(masks / masks.sum(1, keepdims=True), [(0, 0), (1, 0)]).astype(np.float32)
+
+
+def _compute_level_costs(
+    images: list[Array], shifts: Array, subsets: Array, level_count: int, level: int = 0
+) -> Array:
+    """Return the costs of pyramid level `level`, with those of the coarser levels added."""
+    variances, costs = compute_variances(images, shifts, subsets)
+    epsilon = np.float32(1e-12)
+    mean_variance = cv2.blur(variances.mean(1), (5, 5))
+    contrast = (mean_variance + epsilon) / (_compute_local_minimum(variances) + epsilon)
+    low, high = CONTRAST_RANGE
+    texture = ((contrast - low) / (high - low)).clip(0, 1)
+    # Differences below the local noise cost alike. Otherwise the foreground's disparity would win
+    # beside an edge, because more subsets compete for the minimum there.
+    costs *= 1 / (_compute_local_minimum(costs) + epsilon)[:, None]
+    costs *= costs
+    costs += 1
+    np.log(costs, out=costs)
+    costs *= texture[:, None] / (2 * 4**level)
+    if level:  # at full resolution, the variance of noise still depends on the phase
+        np.log(variances.clip(0, out=variances) + epsilon, out=variances)
+        variances *= (1 - texture[:, None]) / 2**level
+        costs += variances
+    if level + 1 < level_count:
+        coarse_images = [_reduce_image(image) for image in images]
+        coarse = _compute_level_costs(coarse_images, shifts / 2, subsets, level_count, level + 1)
+        # A coarse level would dilate the edges that this one resolves.
+        weights = (1 - cv2.dilate(texture, np.ones((7, 7), np.uint8))) ** 2
+        for plane, coarse_plane in zip(costs.swapaxes(0, 1), coarse.swapaxes(0, 1), strict=True):
+            plane += weights * cv2.pyrUp(coarse_plane, dstsize=plane.shape[::-1])
+    costs -= costs.min(1, keepdims=True)
     return costs
 
 
-def list_half_planes(view_offsets: Array) -> Array:
-    """Return the distinct masks (half plane, view) of `view_offsets`, for eight directions."""
-    directions = np.arange(8)[:, None] * np.pi / 4
-    masks = np.cos(np.arctan2(*view_offsets.T) - directions) > 0.05
-    fractions = masks.mean(1)
-    return np.unique(masks[(fractions >= MIN_HALF_PLANE_FRACTION) & (fractions < 1)], axis=0)
+def _compute_local_minimum(volume: Array) -> Array:
+    """Return the minimum over the candidates of `volume`'s means in 5x5 pixels."""
+    minimum = cv2.blur(volume[:, 0], (5, 5))
+    for plane in volume.swapaxes(0, 1)[1:]:
+        np.minimum(minimum, cv2.blur(plane, (5, 5)), out=minimum)
+    return minimum.clip(0)
 
 
-def _compute_features(image: Array) -> Array:
-    """Return (y, feature, x): the channels, and the two components of the grey gradient."""
-    channels = np.moveaxis(image, 2, 0)
-    grey = channels.sum(0) / (2 * len(channels))
-    gradient = [ndimage.correlate1d(grey, [-1, 0, 1], axis) for axis in (0, 1)]
-    return np.stack([*channels, *gradient], 1)
+def _reduce_image(image: Array) -> Array:
+    """Halve the size, and smooth enough that the variance of noise is independent of the phase."""
+    return np.atleast_3d(cv2.GaussianBlur(cv2.pyrDown(image), (3, 3), 0))
 
 
 @compile_kernel(fastmath=True, error_model="numpy")
-def _fill_costs(
-    features: Array, shifts: Array, intervals: Array, gains: Array, costs: Array
+def _fill_variances(
+    features: Array, origins: Array, taps: Array, subsets: Array, variances: Array
 ) -> None:
-    """Fill `costs` row by row, through cumulative sums over the views in angular order."""
-    _, height, feature_count, width = features.shape
-    view_count = len(features) - 1
-    sums = np.zeros((view_count + 1, width), np.float32)
-    differences = np.empty((2, width), np.float32)
-    one = np.float32(1)
-    colour_gain, gradient_gain = gains
-    colour_weight = np.float32(1 - GRADIENT_WEIGHT)
-    gradient_weight = np.float32(GRADIENT_WEIGHT)
+    """Fill `variances` row by row, from `features` (view, y, feature, x), which are padded."""
+    view_count, _, feature_count, _ = features.shape
+    _, height, _, width = variances.shape
+    row = np.empty(width + 3, np.float32)
+    reference = np.empty((feature_count, width), np.float32)
+    sums = np.empty((feature_count, width), np.float32)
+    squares = np.empty(width, np.float32)
+    means = np.empty((len(subsets), width), np.float32)
+    sum_weight = np.float32(1 / (view_count * (view_count - 1)))
     for y in range(height):
-        for candidate in range(len(shifts)):
-            for view in range(view_count):
-                dy, dx = shifts[candidate, view]
-                top, left = int(np.floor(dy)), int(np.floor(dx))
-                fraction_y, fraction_x = np.float32(dy - top), np.float32(dx - left)
-                step_y, step_x = int(fraction_y > 0), int(fraction_x > 0)
-                start = max(0, -left)
-                length = min(width, width - left - step_x) - start
-                previous, current = sums[view], sums[view + 1]
-                for x in range(width):
-                    current[x] = previous[x] + np.float32(OUT_OF_FRAME_COST)
-                if y + top < 0 or y + top + step_y >= height or length <= 0:
-                    continue
-                differences[:] = 0
+        for candidate in range(len(origins)):
+            sums[:] = 0
+            means[:] = 0
+            for view in range(min(candidate, 1), view_count):
+                top, left = origins[candidate, view]
+                vertical0, vertical1, vertical2, vertical3 = taps[candidate, view, 0]
+                tap0, tap1, tap2, tap3 = taps[candidate, view, 1]
+                squares[:] = 0
                 for feature in range(feature_count):
-                    reference = features[0, y, feature, start:]
-                    total = differences[int(feature >= feature_count - 2)]
-                    upper_left = features[view + 1, y + top, feature, start + left :]
-                    lower_left = features[view + 1, y + top + step_y, feature, start + left :]
-                    upper_right, lower_right = upper_left[step_x:], lower_left[step_x:]
-                    for x in range(length):
-                        upper = upper_left[x] + fraction_x * (upper_right[x] - upper_left[x])
-                        lower = lower_left[x] + fraction_x * (lower_right[x] - lower_left[x])
-                        total[x] += abs(upper + fraction_y * (lower - upper) - reference[x])
-                colour, gradient = differences[0], differences[1]
-                previous, current = previous[start:], current[start:]
-                for x in range(length):
-                    colour_match = colour_weight / (colour_gain * colour[x] + one)
-                    gradient_match = gradient_weight / (gradient_gain * gradient[x] + one)
-                    current[x] = previous[x] + one - colour_match - gradient_match
-            _select_half_plane(sums, intervals, costs[y, candidate])
-
-
-@compile_kernel(fastmath=True, error_model="numpy", inline="always")
-def _select_half_plane(sums: Array, intervals: Array, costs: Array) -> None:
-    """Set `costs` (x,) from the cumulative `sums` (view + 1, x)."""
-    view_count = len(sums) - 1
-    total = sums[view_count]
-    view_weight = np.float32(1 / view_count)
-    for x in range(len(costs)):
-        costs[x] = total[x] * view_weight
-    for index in range(len(intervals)):
-        first, count = intervals[index]
-        before, after = sums[first], sums[min(first + count, view_count)]
-        wrapped = sums[max(first + count - view_count, 0)]
-        weight = np.float32(1 / count)
-        for x in range(len(costs)):
-            mean = (after[x] - before[x] + wrapped[x]) * weight
-            costs[x] = min(costs[x], mean + np.float32(HALF_PLANE_PENALTY))
-    for x in range(len(costs)):
-        costs[x] += np.float32(ALL_VIEWS_WEIGHT) * (total[x] * view_weight - costs[x])
+                    row0 = features[view, y + top, feature, left:]
+                    row1 = features[view, y + top + 1, feature, left:]
+                    row2 = features[view, y + top + 2, feature, left:]
+                    row3 = features[view, y + top + 3, feature, left:]
+                    for x in range(width + 3):
+                        upper = vertical0 * row0[x] + vertical1 * row1[x]
+                        row[x] = upper + vertical2 * row2[x] + vertical3 * row3[x]
+                    for x in range(width):
+                        value = tap0 * row[x] + tap1 * row[x + 1]
+                        value += tap2 * row[x + 2] + tap3 * row[x + 3]
+                        if view:
+                            difference = value - reference[feature, x]
+                            sums[feature, x] += difference
+                            squares[x] += difference * difference
+                        else:
+                            reference[feature, x] = value
+                for subset in range(len(subsets)):
+                    weight = subsets[subset, view]
+                    if weight > 0:
+                        for x in range(width):
+                            means[subset, x] += weight * squares[x]
+            variance, minimum = variances[0, y, candidate], variances[1, y, candidate]
+            for x in range(width):
+                variance[x] = minimum[x] = means[0, x]
+            for feature in range(feature_count):
+                for x in range(width):
+                    variance[x] -= sum_weight * sums[feature, x] * sums[feature, x]
+            for subset in range(1, len(subsets)):
+                for x in range(width):
+                    minimum[x] = min(minimum[x], means[subset, x])

@@ -1,34 +1,30 @@
-"""The disparity of a light field's views."""
+"""The disparity of one of a list of views with positions, at any image size."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 
 from lfgmm.core.types import Array, Shape, Sliceable
 from lfgmm.execution.executor import TileExecutor
-from lfgmm.execution.resources import single_threaded_blas
 from lfgmm.execution.tiling import Tile, plan_tiles
 from lfgmm.imaging.colour import to_grey
 from lfgmm.imaging.resampling import downsample_mean
-from lfgmm.stereo.calibration import Calibration, calibrate_views, get_downsampling_factor
-from lfgmm.stereo.edges import refine_disparity_edges
-from lfgmm.stereo.fused_calibration import FusedCalibration, calibrate_fused
-from lfgmm.stereo.fusion import DetailMatch, fuse_disparities, match_details, measure_snr
-from lfgmm.stereo.intensity import IntensityScale, estimate_intensity_scale
-from lfgmm.stereo.matching import DisparityEstimate, match_disparity
-from lfgmm.stereo.pairs import cross_check
-from lfgmm.stereo.surfaces import estimate_surfaces, get_surface_factor
-from lfgmm.stereo.sweep import estimate_disparity_range
-from lfgmm.stereo.view_selection import (
-    select_nearest_views,
+from lfgmm.stereo.calibration import (
+    THUMBNAIL_SIZE,
+    Calibration,
+    calibrate_views,
+    get_downsampling_factor,
 )
+from lfgmm.stereo.matching import ALIGNMENT, MEASUREMENT, Effort, search_disparity
+from lfgmm.stereo.pairs import cross_check
+from lfgmm.stereo.refinement import refine_disparity
+from lfgmm.stereo.sweep import estimate_disparity_range
+from lfgmm.stereo.view_selection import select_nearest_views
+from lfgmm.stereo.views import DisparityEstimate
 
-# These values were tuned on the eight benchmark scenes.
-NEAREST_SOURCE_COUNT = 8  # for the maps that new views are rendered from
-MIN_PAIR_DISCONTINUITY = 1.5  # pixels
-TILE_SIZE = 320
-TILE_MARGIN = 16  # pixels of halo beyond the parallax
+MAX_COST_COUNT = 2**24  # elements of a cost volume, which takes about 25 bytes for each
+SERIAL = TileExecutor(1, progress=False)
 
 
 def estimate_disparity(
@@ -41,44 +37,70 @@ def estimate_disparity(
     """Calibrate `images` (view, y, x, channel), and match the one at `reference_index`.
 
     A point of disparity d moves by ``-d * (position - reference position)`` pixels. `positions`
-    (view, 2) are (dy, dx), in any unit, and need only be approximate. `images` are read one at a
-    time, as ``images[view, rows, columns]``. Without `disparity_range`, it is searched for.
+    (view, 2) are (dy, dx), in any unit, and need only be approximate. `images` have white near 1,
+    and are read as ``images[view, rows, columns]``. Without `disparity_range`, it is searched for.
     """
     view_count, height, width, _ = images.shape
-    indices = np.r_[reference_index, np.delete(np.arange(view_count), reference_index)]
-    offsets = positions[indices] - positions[reference_index]
-    readers: list[Callable[..., Array]] = [partial(_read_image, images, i) for i in indices]
     if disparity_range is None:
         factor = get_downsampling_factor((height, width))
-        grey = np.stack([to_grey(downsample_mean(read(), factor)) for read in readers])
-        low, high = estimate_disparity_range(grey, offsets)
+        greys = [to_grey(downsample_mean(images[i], factor)) for i in range(view_count)]
+        low, high = estimate_disparity_range(
+            np.array(greys), positions - positions[reference_index]
+        )
         disparity_range = low * factor, high * factor
-    match_views = _match_pair if view_count == 2 else _match_views
-    estimate, calibration = match_views(readers, offsets, disparity_range, tile_executor)
-    offsets, translations, gains, biases = (a[indices.argsort()] for a in calibration[:4])
-    return estimate, Calibration(
-        offsets + positions[reference_index], translations, gains, biases, calibration[4]
-    )
+    views = (images[index] for index in range(view_count))
+    calibration = calibrate_views(views, positions, disparity_range, 2 * THUMBNAIL_SIZE)
+    return match_view(images, calibration, reference_index, tile_executor), calibration
 
 
-def _read_image(images: Sliceable, index: int, box: tuple[slice, ...] = np.s_[:, :]) -> Array:
-    return images[index, *box]
+def match_view(
+    images: Sliceable,
+    calibration: Calibration,
+    reference_index: int,
+    tile_executor: TileExecutor = SERIAL,
+    effort: Effort = MEASUREMENT,
+) -> DisparityEstimate:
+    """Match one of `images` against all others, as `estimate_disparity` does after calibration."""
+    indices = np.roll(np.arange(images.shape[0]), -reference_index)
+    estimate = _match_first_view(images, calibration, effort, tile_executor, indices)
+    if len(indices) > 2:
+        return estimate
+    other = _match_first_view(images, calibration, ALIGNMENT, tile_executor, indices[::-1])
+    offset = np.diff(calibration.positions[indices], axis=0)[0]
+    disparity = cross_check(estimate.disparity, other.disparity, offset)
+    change = (disparity - estimate.disparity) * calibration.get_baseline(indices)
+    return DisparityEstimate(disparity, estimate.confidence / (1 + change**2))
+
+
+def match_reference_view(
+    images: Array, positions: Array, disparity_range: tuple[float, float]
+) -> DisparityEstimate:
+    """Match ``images[0]`` quickly, with ideal cameras. A single image has zero disparity."""
+    if len(images) == 1:
+        return DisparityEstimate(*np.zeros((2, *images.shape[1:3]), np.float32))
+    calibration = Calibration.create_nominal(positions, images.shape[3], disparity_range)
+    return match_view(images, calibration, 0, effort=ALIGNMENT)
 
 
 def estimate_source_disparities(
     images: Array,
     view_offsets: Array,
-    rig: Calibration,
+    calibration: Calibration,
     tile_executor: TileExecutor,
     view_indices: Sequence[int],
 ) -> dict[int, Array]:
-    """Return the disparity maps of `images` (view, y, x, channel) at `view_indices`.
+    """Return maps for rendering new views from `images` (view, y, x, channel) at `view_indices`.
 
-    Each view is matched against its nearest views, which are those that new views blend it with.
+    Each view is matched against its eight nearest views, which new views blend it with.
     """
     is_pair = len(images) == 2 and len(view_indices) > 0
-    job = partial(_match_nearest_views, images, view_offsets, rig)
-    maps = dict(tile_executor.map_items(job, [0, 1] if is_pair else view_indices, "matching"))
+    view_lists = [
+        select_nearest_views(view_offsets, view_offsets[index], 9)
+        for index in ([0, 1] if is_pair else view_indices)
+    ]
+    job = partial(_match_first_view, images, calibration, ALIGNMENT, SERIAL)
+    results = tile_executor.map_items(job, view_lists, "matching")
+    maps = {int(indices[0]): estimate.disparity for indices, estimate in results}
     if not is_pair:
         return maps
     return {
@@ -89,95 +111,70 @@ def estimate_source_disparities(
     }
 
 
-def _match_nearest_views(images: Array, view_offsets: Array, rig: Calibration, index: int) -> Array:
-    nearest = select_nearest_views(view_offsets, view_offsets[index], NEAREST_SOURCE_COUNT + 1)
-    source_views = rig.get_source_views(images, index, nearest[1:])
-    return match_disparity(images[index], source_views, rig.disparity_range).disparity
-
-
-def _match_pair(
-    readers: list[Callable[..., Array]],
-    view_offsets: Array,
-    disparity_range: tuple[float, float],
+def _match_first_view(
+    images: Sliceable,
+    calibration: Calibration,
+    effort: Effort,
     tile_executor: TileExecutor,
-) -> tuple[DisparityEstimate, Calibration]:
-    """Match two views, whose occlusions only a cross-check detects."""
-    pair = np.stack([read() for read in readers])
-    pair = estimate_intensity_scale(pair[0]).normalize(pair)
-    pair -= np.quantile(pair[0], 0.005)  # the rig's gains scale about zero
-    rig = calibrate_views(pair, view_offsets, disparity_range)
-    disparity = estimate_source_disparities(pair, view_offsets, rig, tile_executor, [0])[0]
-    disparity = refine_disparity_edges(disparity, pair[0], MIN_PAIR_DISCONTINUITY)
-    snr = measure_snr(*rig.get_source_views(pair, 0, np.arange(2)), disparity)
-    return fuse_disparities(
-        DetailMatch(disparity, snr), disparity, float(abs(view_offsets).max())
-    ), rig
-
-
-def _match_views(
-    readers: list[Callable[..., Array]],
-    view_offsets: Array,
-    disparity_range: tuple[float, float],
-    tile_executor: TileExecutor,
-) -> tuple[DisparityEstimate, Calibration]:
-    """Run one job for the surfaces of the whole view, and one for the details of each tile."""
-    reference_view = readers[0]()
-    size = reference_view.shape[:2]
-    with single_threaded_blas():
-        calibration = calibrate_fused(
-            (read() for read in readers), view_offsets, disparity_range, tile_executor
-        )
-    baseline = float(abs(view_offsets).max())
-    halo = TILE_MARGIN + int(max(map(abs, calibration.disparity_range)) * baseline)
-    tiles = plan_tiles(
-        (1, len(readers), *reference_view.shape),
-        halo,
-        window=(1, len(readers)),
-        tile_size=TILE_SIZE,
-        copies=6,
-    )
-    factor = get_surface_factor(size, view_offsets, calibration.disparity_range)
-
-    def read_images(tile: Tile | None) -> Array:
-        if tile is None:
-            return np.stack([downsample_mean(read(), factor) for read in readers])
-        return np.stack([read(tile.outer[2:]) for read in readers])
-
-    # Results are collected in order, so the long job precedes only as many as can be queued.
-    jobs = [*tiles[:-3], None, *tiles[-3:]]
-    run_job = partial(_run_job, calibration, estimate_intensity_scale(reference_view), factor)
-    maps = np.empty((3, *size), np.float32)
-    for tile, result in tile_executor.map_tiles(run_job, read_images, jobs, "matching"):
-        if tile is None:
-            maps[2] = _upsample_nearest(result, factor, size)
+    indices: Array,
+) -> DisparityEstimate:
+    """Search at the largest size whose cost volume fits, and refine in tiles at each larger one."""
+    _, height, width, channel_count = images.shape
+    baseline = calibration.get_baseline(indices)
+    parallax = baseline * np.array(calibration.disparity_range)
+    factor = 1
+    while (
+        height * width / factor**2 * max(np.ptp(parallax) / factor + 4, len(indices))
+        > MAX_COST_COUNT
+        and min(height, width) >= 2 * factor
+    ):
+        factor *= 2
+    maps = None
+    while factor:
+        shape = (1, len(indices), height // factor, width // factor, channel_count)
+        if maps is None:
+            box = tuple(slice(0, length) for length in shape[:4])
+            tiles = [Tile(box, box)]
         else:
-            maps[:2, *tile.inner[2:]] = result[:, *tile.crop_box[2:]]
-    positions, translations, gains, biases, disparity_range = calibration
-    return fuse_disparities(DetailMatch(*maps[:2]), maps[2], baseline), Calibration(
-        positions, translations, 1 / gains[:, 0, 0], (-biases / gains)[:, 0, 0], disparity_range
-    )
+            halo = 32 + int(abs(parallax).max() / factor)
+            tiles = plan_tiles(shape, halo, window=shape[:2], tile_size=512, copies=4)
+        initial = None if maps is None else 2 * _double_size(maps[0], shape[2:4])
+        maps = np.empty((2, *shape[2:4]), np.float32)
+        read = partial(_read_tile, images, indices, factor, initial)
+        job = partial(_match_tile, calibration, indices, factor, effort)
+        for tile, estimate in tile_executor.map_tiles(job, read, tiles, "matching"):
+            maps[:, *tile.inner[2:]] = np.array(estimate)[:, *tile.crop_box[2:]]
+        factor //= 2
+    assert maps is not None
+    return DisparityEstimate(maps[0] / baseline, maps[1])
 
 
-def _run_job(
-    calibration: FusedCalibration,
-    scale: IntensityScale,
+def _read_tile(
+    images: Sliceable, indices: Array, factor: int, initial: Array | None, tile: Tile
+) -> tuple[Array, Array | None]:
+    box = [slice(part.start * factor, part.stop * factor) for part in tile.outer[2:]]
+    pixels = np.stack([downsample_mean(images[index, *box], factor) for index in indices])
+    return pixels, None if initial is None else initial[tile.outer[2:]]
+
+
+def _match_tile(
+    calibration: Calibration,
+    indices: Array,
     factor: int,
-    images: Array,
-    tile: Tile | None,
-) -> Array:
-    """Return the `DetailMatch` of a tile, or without one the surfaces of reduced `images`."""
-    view_offsets, translations, gains, biases, (low, high) = calibration
-    images = scale.normalize(gains * images + biases)
-    if tile is not None:
-        return np.array(match_details(images, view_offsets, translations, (low, high)))
-    reduced_range = (low / factor, high / factor)
-    return factor * estimate_surfaces(images, view_offsets, translations / factor, reduced_range)
+    effort: Effort,
+    data: tuple[Array, Array | None],
+    _: Tile,
+) -> DisparityEstimate:
+    images, disparity = data
+    views = calibration.prepare_views(images, indices, factor)
+    if disparity is None:
+        scale = calibration.get_baseline(indices) / factor
+        low, high = calibration.disparity_range
+        disparity = search_disparity(views, (low * scale, high * scale), effort)
+    return refine_disparity(views, np.ascontiguousarray(disparity), effort)
 
 
-def _upsample_nearest(values: Array, factor: int, size: Shape) -> Array:
+def _double_size(values: Array, size: Shape) -> Array:
     """Repeat `values`; interpolation would put disparities between the sides of an edge."""
-    rows, columns = (
-        np.minimum(np.arange(length) // factor, count - 1)
-        for length, count in zip(size, values.shape, strict=True)
-    )
-    return values[rows][:, columns]
+    padding = [(0, length % 2) for length in size]
+    return np.pad(values.repeat(2, 0).repeat(2, 1), padding, "edge")

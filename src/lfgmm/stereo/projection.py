@@ -56,7 +56,7 @@ def compute_occlusion_mask(disparity: Array, view_offset: Array) -> Array:
     """Mark the pixels that are occluded or outside the frame in the view at `view_offset`."""
     z_buffer = _compute_z_buffer(disparity, view_offset)
     occluder = sample_other_view(z_buffer, disparity, view_offset)
-    return occluder - disparity > OCCLUSION_TOLERANCE / float(abs(view_offset).max())
+    return occluder - disparity > OCCLUSION_TOLERANCE / (float(abs(view_offset).max()) or 1)
 
 
 def dilate_foreground(disparity: Array, min_discontinuity: float) -> Array:

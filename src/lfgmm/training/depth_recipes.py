@@ -17,7 +17,7 @@ from lfgmm.networks.depth_network import DepthNetwork
 from lfgmm.networks.superpixels import IMAGE_SIZE, SuperpixelGraph, segment_image
 from lfgmm.rendering.depth_maps import resize_nearest, validate_map
 from lfgmm.scenes import render
-from lfgmm.stereo.matching import match_reference_view
+from lfgmm.stereo.estimation import match_reference_view
 from lfgmm.stereo.view_selection import select_matching_views
 
 MAX_SOURCE_VIEW_COUNT = 8

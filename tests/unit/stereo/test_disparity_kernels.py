@@ -8,93 +8,77 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from lfgmm.stereo import costs as matching_costs
-from lfgmm.stereo.labelling import solve_labelling
-from lfgmm.stereo.likelihood import shift_views
+from lfgmm.stereo import costs
+from lfgmm.stereo.labelling import pass_messages
+from lfgmm.stereo.planes import fit_planes
 from lfgmm.stereo.projection import project_disparity, sample_other_view
-from lfgmm.stereo.semi_global import aggregate_costs
 from lfgmm.stereo.view_selection import select_matching_views
 
 SEEDS = st.integers(0, 1000)
 
 
-@given(SEEDS)
-def test_shifted_views_are_b_spline_samples(seed):
-    rng = np.random.default_rng(seed)
-    padded = rng.random((3, 17, 18), np.float32)
-    shifts = rng.uniform(-2.9, 2.9, (3, 2))
-    for view, shift, result in zip(padded, shifts, shift_views(padded, shifts, 5), strict=True):
-        coordinates = np.mgrid[5:12:2, 5:13:2] + shift[:, None, None]
-        expected = ndimage.map_coordinates(view, coordinates, prefilter=False)
-        np.testing.assert_allclose(result, expected, atol=1e-5)
+def test_variances_are_those_of_b_spline_samples():
+    rng = np.random.default_rng(0)
+    images = rng.random((4, 16, 17, 1), np.float32)
+    shifts = rng.uniform(-2, 2, (3, 4, 2)) * np.array([[0], [1], [1], [1]])
+    subsets = np.float32([[0, 1 / 3, 1 / 3, 1 / 3], [0, 0.5, 0.5, 0], [0, 0, 0, 1]])
+    variances, minima = costs.compute_variances(list(images), shifts, subsets)
+    features = [[costs.LUMA_WEIGHT * grey, *np.gradient(grey)] for grey in images[..., 0]]
+    for index, view_shifts in enumerate(shifts):
+        samples = np.array(
+            [
+                [ndimage.shift(plane, -shift, prefilter=False)[5:-5, 5:-5] for plane in planes]
+                for planes, shift in zip(features, view_shifts, strict=True)
+            ]
+        )
+        means = np.tensordot(subsets, ((samples - samples[0]) ** 2).sum(1), 1)
+        np.testing.assert_allclose(
+            variances[5:-5, index, 5:-5], samples.var(0, ddof=1).sum(0), 1e-3
+        )
+        np.testing.assert_allclose(minima[5:-5, index, 5:-5], means.min(0), 1e-3)
 
 
 @pytest.mark.parametrize("shape", [(1, 5), (4, 1), (2, 3)])
 @pytest.mark.parametrize("seed", range(3))
-def test_labelling_attains_the_minimum_of_an_exhaustive_search(shape, seed):
+def test_message_passing_attains_the_minimum_of_an_exhaustive_search(shape, seed):
     rng = np.random.default_rng(seed)
-    costs = rng.random((*shape, 4), np.float32)
+    unaries = rng.random((*shape, 4), np.float32)
     penalties = rng.uniform(0.1, 0.5, (2, *shape)).astype(np.float32)
 
     def compute_energies(labels):
-        energies = costs[*np.indices(shape), labels].sum((1, 2))
+        energies = unaries[*np.indices(shape), labels].sum((1, 2))
         for axis, large in enumerate([penalties[0, :-1], penalties[1, :, :-1]]):
             steps = abs(np.diff(labels, axis=axis + 1))
             energies += np.select([steps == 1, steps > 1], [large.clip(max=0.2), large]).sum((1, 2))
         return energies
 
     labellings = np.reshape(list(itertools.product(range(4), repeat=np.prod(shape))), (-1, *shape))
-    energy = compute_energies(solve_labelling(costs, 0.2, penalties, 30)[None])[0]
+    beliefs, _ = pass_messages(unaries.swapaxes(1, 2).copy(), 0.2, penalties, 30)
+    energy = compute_energies(beliefs.argmin(1)[None])[0]
     assert energy == pytest.approx(compute_energies(labellings).min(), abs=1e-5)
 
 
-def test_semi_global_aggregation_is_the_sum_of_four_recursions():
+def test_message_passing_gathers_weak_evidence_from_a_large_area():
+    unaries = np.random.default_rng(0).normal(0, 0.3, (75, 5, 67)).astype(np.float32)
+    unaries[:, 3] -= 0.02
+    beliefs, _ = pass_messages(unaries, 1, np.full((2, 75, 67), 2, np.float32), 3)
+    assert (beliefs.argmin(1) == 3).mean() > 0.95
+
+
+@pytest.mark.parametrize("first_axis", [0, 1])
+def test_planes_are_weighted_least_squares_fits(first_axis):
     rng = np.random.default_rng(0)
-    costs = rng.random((5, 6, 7), np.float32)
-    penalties = [rng.uniform(0.2, 1, shape).astype(np.float32) for shape in [(4, 7), (5, 6)]]
-    steps = abs(np.subtract.outer(range(6), range(6)))
-
-    def aggregate_line(line_costs, line_penalties):
-        paths = [line_costs[0]]
-        for cost, penalty in zip(line_costs[1:], line_penalties, strict=True):
-            transitions = np.select([steps == 1, steps > 1], [0.1, penalty])
-            paths.append(cost + (paths[-1] + transitions).min(1) - paths[-1].min())
-        return np.array(paths)
-
-    expected = np.zeros(costs.shape)
-    for order in (np.s_[:], np.s_[::-1]):
-        for x in range(7):
-            expected[order, :, x] += aggregate_line(costs[order, :, x], penalties[0][order, x])
-        for y in range(5):
-            expected[y, :, order] += aggregate_line(costs[y].T[order], penalties[1][y, order]).T
-    np.testing.assert_allclose(aggregate_costs(costs, 0.1, penalties), expected, atol=1e-4)
-
-
-def test_matching_costs_are_those_of_the_best_half_plane():
-    rng = np.random.default_rng(0)
-    images = rng.random((9, 8, 9, 3), np.float32)
-    offsets = np.delete(np.indices((3, 3)).reshape(2, -1).T - 1.0, 4, 0)
-    translations = rng.normal(0, 0.2, offsets.shape)
-    candidates = np.array([-1.5, 0.3, 2])
-    result = matching_costs.compute_matching_costs(
-        images[0], images[1:], offsets, translations, candidates, 0.1
-    )
-    features = [matching_costs._compute_features(image).swapaxes(0, 1) for image in images]
-    masks = matching_costs.list_half_planes(offsets)
-    for index, candidate in enumerate(candidates):
-        view_costs = []
-        for planes, shift in zip(features[1:], translations - candidate * offsets, strict=True):
-            warped = [ndimage.shift(plane, -shift, order=1, cval=np.nan) for plane in planes]
-            differences = abs(warped - features[0]) / 0.1
-            colour = 1 / (1 + differences[:3].mean(0) / matching_costs.COLOUR_SCALE)
-            gradient = 1 / (1 + differences[3:].mean(0) / matching_costs.GRADIENT_SCALE)
-            cost = 1 - colour - matching_costs.GRADIENT_WEIGHT * (gradient - colour)
-            view_costs.append(np.nan_to_num(cost, nan=matching_costs.OUT_OF_FRAME_COST))
-        view_costs = np.array(view_costs)
-        halves = [view_costs[mask].mean(0) + matching_costs.HALF_PLANE_PENALTY for mask in masks]
-        best = np.min([view_costs.mean(0), *halves], 0)
-        expected = best + matching_costs.ALL_VIEWS_WEIGHT * (view_costs.mean(0) - best)
-        np.testing.assert_allclose(result[:, index], expected, atol=1e-4)
+    weights = rng.uniform(100, 900, (30, 31)).astype(np.float32)
+    y, x = np.indices(weights.shape)
+    values = (0.1 * y - 0.2 * x + rng.normal(0, 0.1, weights.shape)).astype(np.float32)
+    decays = [np.full(shape, 0.9, np.float32) for shape in [(29, 31), (30, 30)]]
+    decays[1][:, 19] = 0
+    actual, _ = fit_planes(weights, weights * values, decays, first_axis)
+    for row, column in [(0, 0), (12, 19), (29, 7)]:
+        scale = np.sqrt(weights * 0.9 ** (abs(y - row) + abs(x - column)) * (x < 20)).ravel()
+        design = np.stack([np.ones_like(y), y - row, x - column], 2).reshape(-1, 3)
+        expected = np.linalg.lstsq(design * scale[:, None], values.ravel() * scale)[0][0]
+        assert actual[row, column] == pytest.approx(expected, abs=0.01)
 
 
 @given(SEEDS, st.sampled_from([(0, 1), (-1, 0), (1, -2)]))

@@ -1,4 +1,4 @@
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 import pytest
@@ -14,11 +14,11 @@ from support import (
 
 import lfgmm
 from lfgmm.core.lightfield import compute_view_offsets
-from lfgmm.execution.executor import TileExecutor
+from lfgmm.execution.tiling import plan_tiles
 from lfgmm.metrics import badpix
-from lfgmm.stereo import estimation, fusion
+from lfgmm.stereo import estimation, refinement
 from lfgmm.stereo.calibration import calibrate_views
-from lfgmm.stereo.fused_calibration import calibrate_fused
+from lfgmm.stereo.planes import smooth_by_planes
 
 SCENE = render_scene(size=(96, 96), disparity=(-2, 2))
 EXPECTED = SCENE.disparity[2, 2]
@@ -70,7 +70,7 @@ def test_slanted_plane_continues_across_blank_squares_under_correlated_noise(mon
     lf += ndimage.gaussian_filter(add_noise(0 * lf, 0.06), 0.7, axes=(2, 3))
     expected = compute_disparity(*np.indices((112, 112)))
     assert badpix(lfgmm.estimate_disparity(lf), expected) < 16
-    monkeypatch.setattr(fusion, "SNR_RANGE", (1e-9, 1e-8))  # per-pixel matching alone
+    monkeypatch.setattr(refinement, "smooth_by_planes", lambda *a: smooth_by_planes(*a[:3], (1,)))
     assert badpix(lfgmm.estimate_disparity(lf), expected) > 40
 
 
@@ -124,14 +124,11 @@ def test_confidence_ranks_the_errors():
 
 def test_edge_refinement_reduces_the_error(monkeypatch):
     error = np.mean((estimate_clean_scene()[0] - EXPECTED) ** 2)
-    monkeypatch.setattr(fusion, "refine_disparity_edges", lambda disparity, *_: disparity)
+    monkeypatch.setattr(refinement, "refine_disparity_edges", lambda disparity, *_: disparity)
     assert error < 0.9 * np.mean((lfgmm.estimate_disparity(SCENE.views) - EXPECTED) ** 2)
 
 
-@pytest.mark.parametrize(
-    "calibrate", [calibrate_views, partial(calibrate_fused, tile_executor=TileExecutor(1))]
-)
-def test_calibration_recovers_displaced_cameras(calibrate):
+def test_calibration_recovers_displaced_cameras():
     lf = lfgmm.scenes.render((3, 3), (80, 80), disparity=(-4, 4), jitter=0.12, rng=1).views
     order = np.roll(np.arange(9), -4)
     offsets = compute_view_offsets((3, 3)).reshape(9, 2)[order]
@@ -140,7 +137,7 @@ def test_calibration_recovers_displaced_cameras(calibrate):
     )  # the scene's first draw
     errors -= errors[0]
     errors -= offsets * np.vdot(errors, offsets) / np.vdot(offsets, offsets)  # unobservable scale
-    positions = calibrate(lf.reshape(9, 80, 80, 3)[order], offsets, (-5, 5))[0]
+    positions = calibrate_views(lf.reshape(9, 80, 80, 3)[order], offsets, (-5, 5))[0]
     assert (positions - offsets - errors).std() < 0.2 * errors.std()
 
 
@@ -148,19 +145,23 @@ def test_calibration_undoes_exposure_differences():
     offsets = np.array([[0, 0], [0, 1], [1, 0], [-1, -1]])
     images = SCENE.views[*(offsets + 2).T]
     exposed = np.float32([1, 0.6, 1.2, 0.8])[:, None, None, None] * images + 3
-    result = calibrate_fused(exposed, offsets, (-3, 3), TileExecutor(1))
-    assert abs(result.gains * exposed + result.biases - (images + 3)).mean() < 0.003
+    result = calibrate_views(exposed, offsets, (-3, 3))
+    assert abs(result.equalize(exposed) - (images + 3)).mean() < 0.003
 
 
-def test_tiles_and_reduced_surfaces_match_the_whole(monkeypatch):
-    monkeypatch.setattr(estimation, "TILE_SIZE", 32)
-    monkeypatch.setattr(estimation, "TILE_MARGIN", 8)
-    monkeypatch.setattr(estimation, "get_surface_factor", lambda *_: 2)
-    assert badpix(lfgmm.estimate_disparity(SCENE.views), estimate_clean_scene()[0]) < 5
+def test_large_views_are_searched_at_half_size_and_refined_in_tiles(monkeypatch):
+    monkeypatch.setattr(estimation, "MAX_COST_COUNT", 100_000)
+    untiled = lfgmm.estimate_disparity(SCENE.views)
+    assert badpix(untiled, EXPECTED) < 10
+    monkeypatch.setattr(
+        estimation, "plan_tiles", lambda *a, **k: plan_tiles(*a, **k | {"tile_size": 48})
+    )
+    assert badpix(lfgmm.estimate_disparity(SCENE.views), untiled) < 1
 
 
 def test_invert_swaps_near_and_far():
-    assert badpix(lfgmm.estimate_disparity(SCENE.views[::-1, ::-1], invert=True), EXPECTED) < 10
+    disparity = lfgmm.estimate_disparity(render_plane(1, (3, 3)), invert=True)
+    assert badpix(disparity, np.full(disparity.shape, -1)) < 1
 
 
 def test_all_views():

@@ -7,18 +7,11 @@ The evidence has to be strong enough to overrule the stored order, so three cues
 import numpy as np
 from scipy import ndimage
 
-from lfgmm.analysis.geometry import ParallaxGeometry
-from lfgmm.analysis.order import ViewOrder
-from lfgmm.core.levels import Normalization
-from lfgmm.core.lightfield import read_view
-from lfgmm.core.types import Array, Sliceable
+from lfgmm.core.types import Array
 from lfgmm.imaging.colour import to_grey
 from lfgmm.imaging.filters import compute_gradient
-from lfgmm.imaging.resampling import downsample_mean
-from lfgmm.stereo.calibration import get_downsampling_factor
-from lfgmm.stereo.matching import estimate_detail_level, match_reference_view, warp_backward
 from lfgmm.stereo.projection import compute_occlusion_mask
-from lfgmm.stereo.view_selection import select_matching_views
+from lfgmm.stereo.views import estimate_detail_level, warp_backward
 
 SOURCE_COUNT = 8
 # In standard errors of the occlusion cue. Tuned on the grids, central rows and pairs of the eight
@@ -28,33 +21,19 @@ MAX_CONTOUR_SCORE = 4
 GROUND_WEIGHT = 10
 
 
-def is_depth_order_reversed(
-    lf: Sliceable, geometry: ParallaxGeometry, normalization: Normalization
-) -> bool:
-    """Tell whether nearer points have the smaller disparity in the resolved view order."""
-    mask = geometry.valid_view_mask
-    view_offsets = geometry.order.get_view_offsets(mask.shape)[mask]
-    selected = select_matching_views(view_offsets, SOURCE_COUNT, max_distance=4)
-    view_offsets = view_offsets[selected] - view_offsets[selected[0]]
-    factor = get_downsampling_factor(lf.shape[2:4])
-    images = np.stack(
-        [downsample_mean(read_view(lf, i), factor) for i in np.argwhere(mask)[selected]]
-    )
-    images = normalization.apply(images)
-    low, high = geometry.disparity_range
-    disparity, confidence = match_reference_view(
-        images, view_offsets, (low / factor, high / factor)
-    )
+def score_depth_order(images: Array, view_offsets: Array, estimate) -> float:
+    """Score that nearer points have the greater disparity."""
+    disparity, confidence = estimate
     parallax = disparity * float(abs(view_offsets).max())
-    score = _score_occlusions(images, view_offsets, disparity)
+    score = score_occlusions(images, view_offsets, disparity)
     score += np.clip(
         _score_contours(images[0], parallax) / 2, -MAX_CONTOUR_SCORE, MAX_CONTOUR_SCORE
     )
     score += GROUND_WEIGHT * _score_ground(disparity, confidence)
-    return bool(score < (-STORED_ORDER_PRIOR if geometry.order == ViewOrder() else 0))
+    return score
 
 
-def _score_occlusions(images: Array, view_offsets: Array, disparity: Array) -> float:
+def score_occlusions(images: Array, view_offsets: Array, disparity: Array) -> float:
     """Score that the pixels predicted to be occluded are those that do not match."""
     offsets = view_offsets[1:]
     pairs = zip(images[1:], offsets, strict=True)

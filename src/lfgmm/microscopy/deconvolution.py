@@ -16,7 +16,7 @@ MIN_SENSITIVITY = 0.01  # of the maximum; voxels that the sensor barely records 
 MAX_EXTRAPOLATION = 10  # the largest factor by which the momentum changes a voxel
 # Of the signal, that the first, uniform volume holds if there is haze. A brighter one leaves the
 # outline of the field in the volume.
-HAZY_INITIAL_FRACTION = 0.1
+HAZY_INITIAL_FRACTION = 0.05
 
 
 class Microscope(ABC):

@@ -14,9 +14,9 @@ BLOCK_SIZE = 8  # pixels; the haze is stored at this resolution
 # In blocks. Finer haze takes light from the specimen, and coarser haze leaves blurred fibres from
 # beyond the range in the outermost slices; chosen by eye on one real frame.
 SMOOTHING_SIGMA = 3
-# The haze stays below this multiple of the frame's lower envelope, so that it takes no light from
-# a large specimen on a dark ground. The real frame needs 4.
-MAX_ENVELOPE_RATIO = 4
+# The haze stays below this multiple of the maximum of the frame's lower envelope, so that it takes
+# no light from a large specimen on a dark ground. Glare in a real frame needs 8.
+MAX_ENVELOPE_RATIO = 8
 MIN_HAZE = 1e-9
 
 
@@ -30,9 +30,10 @@ class Haze:
         self._size = signal.shape[2:]
         blocks = _average_blocks(signal)
         envelope = ndimage.grey_opening(blocks, window_size // BLOCK_SIZE | 1, axes=(2, 3))
-        self._values = np.maximum(_smooth(np.maximum(envelope, 0)), MIN_HAZE)
+        envelope = _smooth(np.maximum(envelope, 0))
+        self._values = np.maximum(envelope, envelope.mean((2, 3), keepdims=True) / 2 + MIN_HAZE)
         self._previous = self._values
-        self._max_values = MAX_ENVELOPE_RATIO * self._values
+        self._max_values = MAX_ENVELOPE_RATIO * self._values.max((2, 3), keepdims=True)
 
     def extrapolate(self, momentum: float) -> Array:
         """Apply the momentum, and return the haze (row, column, y, x)."""
@@ -56,7 +57,8 @@ def estimate_frame_background(views: Array) -> float:
     blocks = np.concatenate(_average_blocks(views[None])[0])
     # In a frame without a dark region, the first is too high. The second is the 1% quantile,
     # which noise lowers by 2.33 standard deviations; a median difference is 0.95 of one.
-    sigma = np.median(abs(np.diff(blocks.ravel(), prepend=blocks[0, 0]))) / 0.95
+    differences = np.diff(views[:, ::BLOCK_SIZE].ravel(), prepend=views[0, 0, 0])
+    sigma = np.median(abs(differences)) / 0.95 / BLOCK_SIZE
     return min(estimate_dark_level(blocks)[0], float(np.quantile(blocks, 0.01) + 2.33 * sigma))
 
 

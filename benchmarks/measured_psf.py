@@ -86,7 +86,7 @@ def measure_beads(stack: np.ndarray) -> None:
     for position, photon_count in zip(positions, photon_counts, strict=True):
         expected = position + np.array([0, *field]) // 2
         start = (expected - (5, 8, 8)).clip(0)
-        window = volume[tuple(map(slice, start, expected + np.array([6, 9, 9])))]
+        window = volume[tuple(map(slice, start, expected + np.array([6, 9, 9]), strict=True))]
         errors.append(abs(start + ndimage.maximum_position(window) - expected))
         fractions.append(window.sum() / photon_count)
         peaks.append(window.max())

@@ -101,7 +101,7 @@ def load(
         Read only these pixels (ys, xs) of each view.
     grid : (int, int), optional
         The rows and columns of views, or of the tiles of a quilt or a pair.
-    layout : {"lenslet", "mosaic", "quilt", "pair", "crossed", "photo"}, optional
+    layout : {"lenslet", "fourier", "mosaic", "quilt", "pair", "crossed", "photo"}, optional
         The arrangement of views in one image. A crossed pair has the right view first.
     border : int, optional
         Pixels between the views of a mosaic.

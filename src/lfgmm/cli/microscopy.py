@@ -97,6 +97,11 @@ def calibrate(source: Path, target: Path | None, pitch: float | None, overwrite:
 )
 @click.option("--supersample", type=click.IntRange(1), help="Voxels per lenslet. [default: 3]")
 @click.option("--iterations", type=click.IntRange(1), help="1 gives the focal stack. [default: 12]")
+@click.option(
+    "--warm-iterations",
+    type=click.IntRange(1),
+    help="Start later frames from the previous volume, with this many iterations, such as 4.",
+)
 @click.option("--prior", type=click.Choice(["sparsity", "tv"]), help="Against ghosts, or noise.")
 @click.option("--strength", type=float, help="Multiplies the prior's weight. [default: 1]")
 @click.option(

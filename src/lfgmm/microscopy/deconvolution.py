@@ -14,9 +14,9 @@ MIN_VALUE = 1e-12  # keeps voxels positive, and clear of slow subnormal numbers
 MIN_FACTOR = 1e-6  # an update below this is the FFT's rounding error
 MIN_SENSITIVITY = 0.01  # of the maximum; voxels that the sensor barely records decay to zero
 MAX_EXTRAPOLATION = 10  # the largest factor by which the momentum changes a voxel
-# Of the signal, that the first, uniform volume holds if there is haze. A brighter one leaves the
-# outline of the field in the volume.
-HAZY_INITIAL_FRACTION = 0.05
+# Of the signal, that the first, uniform volume holds beside haze or an earlier volume. A brighter
+# one leaves the outline of the field in the result, and a darker one delays new sources.
+UNIFORM_FRACTION = 0.05
 
 
 class Microscope(ABC):
@@ -71,6 +71,7 @@ def deconvolve(
     haze: Haze | None,
     iteration_count: int,
     penalty: Penalty | None = None,
+    initial: Array | None = None,
     progress: bool | None = None,
 ) -> Array:
     """Return the volume that explains `measurement`, on its scale, and update `haze` with it."""
@@ -80,9 +81,16 @@ def deconvolve(
     sensitivity = microscope.adjoint(weights)
     np.maximum(sensitivity, MIN_SENSITIVITY * sensitivity.max(), out=sensitivity)
     total_signal = np.sum(np.maximum(measurement.signal, 0), dtype=float)
-    if haze is not None:
-        total_signal *= HAZY_INITIAL_FRACTION
+    if haze is not None or initial is not None:
+        total_signal *= UNIFORM_FRACTION
     volume = np.full_like(sensitivity, total_signal / sensitivity.sum(dtype=float))
+    if initial is not None:
+        # The margin of a conventional microscope's volume continues the edge.
+        margin = (volume.shape[1] - initial.shape[1]) // 2
+        volume += (
+            np.pad(initial.clip(0), [(0, 0), (margin,) * 2, (margin,) * 2], "edge")
+            / measurement.scale
+        )
     previous = volume.copy("K")
     indices = range(iteration_count)
     for iteration in create_progress_bar(iteration_count, "deconvolving", progress, indices):

@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Sequence
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -48,6 +49,7 @@ def reconstruct_series(
     field: ArrayLike | None = None,
     voxel_size: Sequence[float] | None = None,
     iterations: int = DEFAULT_ITERATION_COUNT,
+    warm_iterations: int | None = None,
     prior: str | None = None,
     strength: float = 1.0,
     frame_interval: float | None = None,
@@ -73,6 +75,9 @@ def reconstruct_series(
     voxel_size : (z, y, x), optional
         With `psf`: its z step and the size of a pixel in the specimen, in micrometres. By default
         what its file states.
+    warm_iterations : int, optional
+        Start each frame after the first from the previous volume, and run only this many
+        iterations. For a specimen that does not move, 4 replace 12.
     frame_interval : float, optional
         The seconds between frames, to store in the output. By default what the source states.
     overwrite : bool
@@ -91,6 +96,9 @@ def reconstruct_series(
     create_penalty(prior, strength)
     parameters = {
         "iterations": check_count(iterations, "iterations"),
+        "warm_iterations": None
+        if warm_iterations is None
+        else check_count(warm_iterations, "warm_iterations"),
         "prior": prior and f"{prior}, strength {strength:g}",
     }
     if optics is not None:
@@ -129,7 +137,7 @@ def reconstruct_series(
     elif isinstance(optics, Optics):
         parameters["supersample"] = int(supersample or DEFAULT_SUPERSAMPLE)
 
-    settings = {name: str(value) for name, value in parameters.items()}
+    settings = {name: str(value) for name, value in parameters.items() if value is not None}
     depths = None if reconstructor.z is None else reconstructor.z.tolist()
     metadata = VolumeMetadata(
         _resolve_voxel_size(reconstructor, voxel_size), depths, None, settings
@@ -146,12 +154,19 @@ def reconstruct_series(
     }
     pending = [frame for frame in frames if not _check_output(outputs[frame], overwrite)]
 
+    previous_frames = dict(zip(frames[1:], frames, strict=False))
     bar = create_progress_bar(len(pending), "frames", progress, series.read_views(pending))
     for frame, views in zip(pending, bar, strict=True):
-        arguments = {"weights": views.weights, "prior": prior, "strength": strength}
-        volume = np.stack(
-            [reconstructor.reconstruct(lf, iterations, **arguments) for lf in views.channels]
+        initials: Any = [None] * len(views.channels)
+        iteration_count = iterations
+        if warm_iterations and frame in previous_frames:  # from its file, so that resuming is exact
+            [initials] = ome_tiff.iterate_volumes(outputs[previous_frames[frame]].path)
+            iteration_count = warm_iterations
+        reconstruct = partial(
+            reconstructor.reconstruct, weights=views.weights, prior=prior, strength=strength
         )
+        pairs = zip(views.channels, initials, strict=True)
+        volume = np.stack([reconstruct(lf, iteration_count, initial=each) for lf, each in pairs])
         path, volume_metadata = outputs[frame]
         ome_tiff.write_volumes(path, [volume], "CZYX", volume.shape, volume_metadata, overwrite)
     if is_joined:
@@ -188,7 +203,11 @@ def _check_output(output: _Output, overwrite: bool) -> bool:
         check_output_file(output.path, overwrite)
         return False
     expected = output.metadata
-    names = [name for name, text in expected.settings.items() if stored.settings.get(name) != text]
+    names = [
+        name
+        for name in {**expected.settings, **stored.settings}
+        if stored.settings.get(name) != expected.settings.get(name)
+    ]
     names += ["z"] * (stored.z != expected.z)
     names += ["voxel_size"] * (stored.voxel_size != expected.voxel_size)
     if names:

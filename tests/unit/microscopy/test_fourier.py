@@ -78,6 +78,16 @@ def test_elemental_images_load_as_aligned_views(kind, radius, angle, centre, gri
     np.testing.assert_allclose(radii, np.sort(abs(apertures)), atol=1e-6)
 
 
+def test_hexagonal_views_refocus(tmp_path):
+    frame = render_plane(list_apertures("hexagonal", 2), 63, 0, (330, 340))
+    tifffile.imwrite(tmp_path / "frame.tif", frame)
+    lattice = lfgmm.Lattice(61, (165, 170), kind="hexagonal")
+    lf = lfgmm.load(tmp_path / "frame.tif", layout="fourier", lattice=lattice)
+    images = [lf[2, 2], lfgmm.refocus(lf, -2), lfgmm.refocus(lf, 0)]
+    correlations = np.corrcoef([image[15:-15, 15:-15].ravel() for image in images])[0]
+    assert correlations[1] > 0.9 > 0.7 > correlations[2]
+
+
 def test_a_flat_field_gives_the_lattice_and_removes_offset_and_vignetting(tmp_path):
     y, x = np.mgrid[-105:105, -105:105]
     radii = abs((x + 1j * y)[..., None] - 64 * list_apertures()).min(2)

@@ -16,6 +16,7 @@ from lfgmm.microscopy import (
     extract_traces,
     limits,
     load_volume,
+    reconstruct_series,
     reconstruct_volume,
     save_volume,
 )
@@ -224,6 +225,24 @@ def test_the_commands_give_the_traces_of_overlapping_neurons(run_cli, stack):
     np.testing.assert_allclose(table[:, 0], 0.05 * np.arange(30))
     np.testing.assert_allclose(table[:, 1:], extract_traces(volumes, indices), atol=1e-4)
     assert np.corrcoef(table[:, 1:].T, activity.T).diagonal(20).min() > 0.95
+
+
+def test_a_warm_start_saves_iterations_and_resumes_exactly(stack, frame, tmp_path):
+    frames = np.float32([frame, frame + 1e4 * render_source(4, -12, 3), frame])
+    tifffile.imwrite(tmp_path / "series.tif", frames, photometric="minisblack")
+    paths = (tmp_path / "series.tif", tmp_path / "volumes")
+    options = {"psf": stack, "voxel_size": (1, 1, 1), "warm_iterations": 4}
+    reconstruct_series(*paths, **options)
+    last_path = tmp_path / "volumes" / "series_00002.ome.tif"
+    volume = load_volume(last_path)[0]
+    cold = [reconstruct_volume(frame, psf=stack, iterations=count) for count in (4, 12)]
+    assert volume.max() > 0.9 * cold[1].max() > 1.5 * cold[0].max()
+    assert split_beads(volume)[1].max() < 0.02 * volume.max()  # the transient source is gone
+    last_path.unlink()
+    reconstruct_series(*paths, **options)
+    np.testing.assert_array_equal(load_volume(last_path)[0], volume)
+    with pytest.raises(ValueError, match="differ in warm_iterations"):
+        reconstruct_series(*paths, **options | {"warm_iterations": None})
 
 
 def test_a_series_resumes_only_with_the_same_stack(run_cli, stack, frame):

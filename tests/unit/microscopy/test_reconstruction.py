@@ -120,6 +120,11 @@ def test_a_slab_that_exceeds_the_field_has_neither_grid_nor_bright_border(optics
     assert np.diff(unfiltered[4], 2).std() > 5 * np.diff(volume[4], 2).std()
 
 
+def test_an_earlier_volume_saves_iterations(reconstructor, bead_lf, bead_volume):
+    warm, cold = (reconstructor.reconstruct(bead_lf, 4, initial=x) for x in (bead_volume, None))
+    assert np.linalg.norm(warm - bead_volume) < 0.5 * np.linalg.norm(cold - bead_volume)
+
+
 def test_one_iteration_is_a_focal_stack(reconstructor, bead_lf, bead_volume):
     stack = reconstructor.reconstruct(bead_lf, 1)
     assert stack[:, 30:36, 12:18].max((1, 2)).argmax() == 5

@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from scipy import ndimage
 import lfgmm
 from lfgmm import metrics, operators
 from lfgmm.imaging.resampling import resize_image
+from lfgmm.training.cameras import sample_hexagonally
 
 CORNERS = np.s_[::4, ::4]
 
@@ -28,17 +29,19 @@ class Scene:
         """The metadata of the file."""
         return lfgmm.info(self.path)
 
-    @cached_property
-    def _views(self):
-        lf = lfgmm.orient(lfgmm.load(self.path, views=min(*self.info.grid, 9)))
-        return lf if lf.ndim == 5 else np.stack([lf] * 3, -1)
-
     def crop_views(self, size=None, count=5):
         """Return the central views in the reference order, cropped around their centre."""
-        sizes = [min(count, n) for n in self._views.shape[:2]]
-        sizes += [min(size or n, n // 4 * 4) for n in self._views.shape[2:4]]
-        starts = (np.array(self._views.shape[:4]) - sizes) // 2
-        return self._views[*map(slice, starts, starts + sizes, strict=False)].copy()
+        lf = _load_oriented_views(self.path, self.info.grid, count)
+        sizes = np.array([min(size or length, length // 4 * 4) for length in lf.shape[2:4]])
+        starts = (lf.shape[2:4] - sizes) // 2
+        return lf[:, :, *map(slice, starts, starts + sizes, strict=True)].copy()
+
+
+@cache
+def _load_oriented_views(path, grid, count):
+    starts = [max(length - count, 0) // 2 for length in grid]
+    lf = lfgmm.orient(lfgmm.load(path, views=tuple(slice(i, i + count) for i in starts)))
+    return lf if lf.ndim == 5 else np.stack([lf] * 3, -1)
 
 
 class Case(NamedTuple):
@@ -50,7 +53,7 @@ class Case(NamedTuple):
 
 def create_psnr_scorer(truth, input_views=np.s_[:0], luma=False):
     """Create a function that computes the PSNR over all views except `input_views`."""
-    scored = np.ones((5, 5), bool)
+    scored = np.ones(truth.shape[:2], bool)
     scored[input_views] = False
     return lambda lf: {
         "dB": metrics.psnr(lf.clip(0, 1)[scored][None], truth[scored][None], luma=luma)
@@ -82,16 +85,18 @@ def create_denoise_blind_case(scene):
     return Case(partial(lfgmm.denoise, quantize(noisy)), create_psnr_scorer(truth))
 
 
-def create_denoise_sensor_case(scene):
-    """Correlated noise that depends on the channel, the brightness and the view."""
-    truth = scene.crop_views(192)
-    noise = ndimage.gaussian_filter(draw_white_noise(truth.shape), 0.6, axes=(2, 3))
+def add_sensor_noise(lf):
+    """Add correlated noise that depends on the channel, the brightness and the view."""
+    noise = ndimage.gaussian_filter(draw_white_noise(lf.shape), 0.6, axes=(2, 3))
     view_factor = 1 + ((np.indices((5, 5)) - 2) ** 2).sum(0)[..., None, None, None] / 8
-    level = np.sqrt(0.004 * truth + 0.0002) * view_factor * [1.2, 0.8, 1.4]
-    return Case(
-        partial(lfgmm.denoise, quantize(truth + noise / noise.std() * level)),
-        create_psnr_scorer(truth),
-    )
+    level = np.sqrt(0.004 * lf + 0.0002) * view_factor * [1.2, 0.8, 1.4]
+    return quantize(lf + noise / noise.std() * level)
+
+
+def create_denoise_sensor_case(scene):
+    """Sensor noise, in an 8-bit file."""
+    truth = scene.crop_views(192)
+    return Case(partial(lfgmm.denoise, add_sensor_noise(truth)), create_psnr_scorer(truth))
 
 
 def create_denoise_photons_case(scene):
@@ -131,6 +136,13 @@ def create_super_resolve_sensor_case(scene):
     return Case(partial(lfgmm.super_resolve, observed, 2), create_psnr_scorer(truth, luma=True))
 
 
+def create_super_resolve_hexagonal_case(scene):
+    """Every other row is sampled half a pixel aside and interpolated back, as by a decoder."""
+    truth = scene.crop_views(256)
+    observed = sample_hexagonally(truth, 2, (1, 1), 1, (2, 3))
+    return Case(partial(lfgmm.super_resolve, observed, 2), create_psnr_scorer(truth, luma=True))
+
+
 def create_inpaint_case(scene):
     """80% of the pixels are missing."""
     truth = scene.crop_views(192)
@@ -156,7 +168,16 @@ def create_corners_case(scene):
     )
 
 
-def create_disparity_case(scene):
+def create_corners_7_case(scene):
+    """Synthesise 7x7 views from the four corners, scored on luma as angular networks are."""
+    if min(scene.info.grid) >= 7:
+        truth = scene.crop_views(192, 7)
+        corners = np.s_[::6, ::6]
+        call = partial(lfgmm.interpolate_views, truth[corners], (7, 7))
+        return Case(call, create_psnr_scorer(truth, corners, luma=True))
+
+
+def create_disparity_case(has_noise, scene):
     """Score as the HCI benchmark does, where the true disparity is stored."""
     truth = scene.info.disparity
 
@@ -168,7 +189,8 @@ def create_disparity_case(scene):
         return dict(zip(["BadPix", "MSE x100"], errors, strict=True))
 
     if truth is not None:
-        return Case(partial(lfgmm.estimate_disparity, scene.crop_views(count=9)), score)
+        lf = add_sensor_noise(scene.crop_views()) if has_noise else scene.crop_views(count=9)
+        return Case(partial(lfgmm.estimate_disparity, lf), score)
 
 
 def create_single_image_case(reduction, scene):
@@ -194,10 +216,13 @@ TASKS = {
     "sr-2-box": partial(create_super_resolve_blind_case, "box", 0),
     "sr-2-noisy": partial(create_super_resolve_blind_case, "bicubic", 2 / 255),
     "sr-sensor": create_super_resolve_sensor_case,
+    "sr-2-hexagonal": create_super_resolve_hexagonal_case,
     "inpaint": create_inpaint_case,
     "stereo": create_stereo_case,
     "corners": create_corners_case,
-    "disparity": create_disparity_case,
+    "corners-7": create_corners_7_case,
+    "disparity": partial(create_disparity_case, False),
+    "disparity-sensor": partial(create_disparity_case, True),
     "single-exact": partial(create_single_image_case, 1),
     "single-coarse": partial(create_single_image_case, 16),
 }

@@ -20,22 +20,30 @@ from cases import TASKS, Scene
 @click.option("--task", "tasks", type=click.Choice(TASKS), multiple=True, default=list(TASKS))
 @click.option("--method", default="adaptive")
 def main(paths: list[Path], tasks: list[str], method: str) -> None:
-    """Print a row for each task and metric, with the mean CPU time."""
+    """Print a Markdown table: a row for each task and metric, with the mean CPU time."""
     scenes = [Scene(path) for path in paths if path.suffix != ".json"]
-    click.echo(" " * 24 + "".join(f"{s.path.stem[:9]:>10}" for s in scenes) + "      mean")
+    header = ["Task", *(scene.path.stem for scene in scenes), "Mean", "CPU s"]
+    print_row(header)
+    print_row(["---"] * len(header))
     for task in tasks:
         rows = {}
         cpu_times = []
         for column, scene in enumerate(scenes):
             if case := TASKS[task](scene):
                 start = time.process_time()
-                result = case.call(method=method)
+                result = case.call(method=method, workers=1)
                 cpu_times.append(time.process_time() - start)
                 for metric, value in case.score(result).items():
                     rows.setdefault(metric, np.full(len(scenes), np.nan))[column] = value
         for metric, values in rows.items():
-            cells = "".join(f"{value:10.2f}" for value in [*values, np.nanmean(values)])
-            click.echo(f"{task + ' ' + metric:<24}{cells}{np.mean(cpu_times):8.2f} CPU s")
+            cells = ["" if np.isnan(value) else f"{value:.2f}" for value in values]
+            means = [f"**{np.nanmean(values):.2f}**", f"{np.mean(cpu_times):.1f}"]
+            print_row([task if metric == "dB" else f"{task}, {metric}", *cells, *means])
+
+
+def print_row(cells: list[str]) -> None:
+    """Print one row of a Markdown table."""
+    click.echo(f"| {' | '.join(cells)} |")
 
 
 if __name__ == "__main__":

@@ -2,10 +2,11 @@
 
 python benchmarks/train.py upscaler upscaler.h5 --photographs DIRECTORY --device cuda
 python benchmarks/train.py refiner refiner.h5 --photographs DIRECTORY --device cuda
+python benchmarks/train.py blender blender.h5 --photographs DIRECTORY
 python benchmarks/train.py depth depth.h5 --nyu DIRECTORY
 python benchmarks/train.py decoder depth_decoder.h5 --nyu DIRECTORY --photographs DIRECTORY
 
-An interrupted run of the first two resumes from the checkpoint beside its target.
+An interrupted run of the first three resumes from the checkpoint beside its target.
 """
 
 from collections.abc import Callable
@@ -20,6 +21,7 @@ from PIL import Image
 
 import lfgmm
 from lfgmm.io.photos import as_photo
+from lfgmm.training.blender_training import fit_blender
 from lfgmm.training.depth_decoder_training import DecoderRecipe, train_depth_decoder
 from lfgmm.training.recipes import create_job
 from lfgmm.training.refiner_training import fit_refiner
@@ -37,6 +39,7 @@ class Recipe(NamedTuple):
 
 
 RECIPES = {
+    "blender": Recipe(fit_blender, 14_000, 0.006, 720, 1),
     "refiner": Recipe(fit_refiner, 14_000, 0.008, 800, 8),
     "upscaler": Recipe(fit_upscaler, 20_000, 0.008, 3000, 12),
 }

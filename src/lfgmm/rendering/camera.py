@@ -8,25 +8,21 @@ import numpy as np
 from lfgmm.analysis import SceneAnalysis
 from lfgmm.core.lightfield import read_view
 from lfgmm.core.types import Array
+from lfgmm.execution.resources import JOB_BYTES
 from lfgmm.rendering.aperture import Aperture
-from lfgmm.rendering.defocus import sum_views
+from lfgmm.rendering.averaging import SAMPLE_COUNT_RANGE, sum_views
 from lfgmm.rendering.gamma import decode_gamma, encode_gamma
-from lfgmm.rendering.shift_and_add import shift_and_add
+from lfgmm.rendering.shift_and_add import FALLBACK_WEIGHT, shift_view
 from lfgmm.stereo.calibration import calibrate_views
 from lfgmm.stereo.exposure import fit_exposure
 from lfgmm.stereo.view_selection import select_matching_views, select_nearest_views
-from lfgmm.synthesis.grids import match_sources
-from lfgmm.synthesis.renderer import ViewRenderer
+from lfgmm.synthesis.renderer import ViewRenderer, match_sources
 
 # Up to this parallax between neighbouring views, in pixels, blending them shows no copies. It needs
 # no disparity, so it is also right for reflections and for transparent specimens.
 MAX_BLEND_PARALLAX = 1.0
 BLEND_VARIANCE = 0.2  # view steps squared: the least at which sharpness does not pulse with motion
-MIN_BLEND_WEIGHT = 0.005  # relative to the nearest view
 MAX_AMPLITUDE = 8  # grid widths
-CACHE_BYTES = 2**29
-SOURCE_COUNT = 9
-APERTURE_SAMPLE_COUNT = 32
 LENSLET_GRID_SIZE = 10  # views; from here on, the outer quarter is assumed to be vignetted
 
 
@@ -39,26 +35,25 @@ def get_motion_range(analysis: SceneAnalysis) -> tuple[Array, Array]:
     return view_offsets.mean(0), half_extent
 
 
-def create_renderer(
-    analysis: SceneAnalysis, max_source_count: int, gamma: str, equalize: bool
-) -> ViewRenderer:
-    """Match the central and widely spaced valid views. The renderer returns linear light.
+def create_renderer(analysis: SceneAnalysis, gamma: str, is_moving: bool) -> ViewRenderer:
+    """Match the central view and the four outermost valid ones. The renderer returns linear light.
 
-    With `equalize`, all sources get the exposure of the central one.
+    A camera that `is_moving` shows single views, so it gets the four sources between those as well,
+    and all at the exposure of the central one.
     """
     mask = analysis.valid_view_mask
-    view_offsets = analysis.order.get_view_offsets(mask.shape)[mask]
-    selected = select_matching_views(view_offsets, max_source_count - 1)
-    view_offsets = view_offsets[selected]
+    positions = analysis.order.get_view_offsets(mask.shape)[mask]
+    selected = select_matching_views(positions, 8 if is_moving else 4)
+    positions = positions[selected]
     images = np.stack([read_view(analysis.lf, index) for index in np.argwhere(mask)[selected]])
-    disparity_range = analysis.geometry.disparity_range
     normalized = analysis.normalization.apply(images)
-    rig = calibrate_views(normalized, view_offsets, disparity_range)
-    maps = match_sources(normalized, view_offsets, rig, analysis.tile_executor)
-    if equalize:
-        images = analysis.normalization.invert_in_place(rig.equalize(normalized))
-    rig = rig._replace(gains=np.ones_like(rig.gains), biases=np.zeros_like(rig.biases))
-    return ViewRenderer.create(decode_gamma(images, gamma), view_offsets, rig, maps)
+    calibration = calibrate_views(normalized, positions, analysis.geometry.disparity_range)
+    maps = match_sources(normalized, positions, calibration, analysis.tile_executor, positions)
+    if is_moving:
+        images = analysis.normalization.invert_in_place(calibration.equalize(normalized))
+    gains = np.ones_like(calibration.gains)
+    calibration = calibration._replace(gains=gains, biases=0 * gains)
+    return ViewRenderer.create(decode_gamma(images, gamma), positions, calibration, maps)
 
 
 def render_camera_path(
@@ -78,7 +73,7 @@ def render_camera_path(
     if not analysis.has_parallax or (is_inside and parallax <= MAX_BLEND_PARALLAX):
         images = _blend_input_views(analysis, view_offsets, plane, aperture.radius, gamma)
     else:
-        renderer = create_renderer(analysis, SOURCE_COUNT, gamma, equalize=True)
+        renderer = create_renderer(analysis, gamma, is_moving=True)
         job = partial(_render_frame, renderer.stabilize(plane, np.zeros(2)), aperture)
         results = analysis.tile_executor.map_items(job, list(view_offsets), "rendering")
         images = (image for _, image in results)
@@ -88,46 +83,42 @@ def render_camera_path(
 def _render_frame(renderer: ViewRenderer, aperture: Aperture, view_offset: Array) -> Array:
     if not aperture.radius:
         return renderer.render(view_offset)
-    positions, weights = aperture.sample_positions(APERTURE_SAMPLE_COUNT)
-    return sum_views(renderer, view_offset + positions - aperture.centre, weights / weights.sum())
+    positions, weights = aperture.sample_positions(SAMPLE_COUNT_RANGE[0])
+    view_offsets = view_offset + positions - aperture.centre
+    sums, weight_sums = sum_views(renderer, np.zeros(1), view_offsets, weights[:, None])
+    return sums[0] / weight_sums[0]
 
 
 def _blend_input_views(
     analysis: SceneAnalysis, view_offsets: Array, plane: float, radius: float, gamma: str
 ) -> Iterator[Array]:
-    """Average the input views with Gaussian weights, of the variance of a disc of `radius`."""
+    """Average the input views with a biweight kernel, of the variance of a disc of `radius`."""
     mask = analysis.valid_view_mask
     grid_indices = np.argwhere(mask)
-    source_offsets = analysis.order.get_view_offsets(mask.shape)[mask]
-    height, width = analysis.lf.shape[2:4]
+    positions = analysis.order.get_view_offsets(mask.shape)[mask]
 
-    def shift_view(index: int) -> tuple[Array, Array]:
-        """Return a view that is 0 outside its frame, and its coverage."""
-        view = read_view(analysis.lf, grid_indices[index])[None, None]
-        dy, dx = -plane * source_offsets[index].reshape(2, 1, 1)
-        shifted, coverage = shift_and_add(view, np.ones((1, 1)), dy, dx, np.s_[0:height, 0:width])
-        return shifted[0], coverage[0]
+    def read_shifted_view(index: int) -> tuple[Array, Array]:
+        return shift_view(read_view(analysis.lf, grid_indices[index]), plane * positions[index])
 
-    reference_view, _ = shift_view(select_nearest_views(source_offsets, np.zeros(2), 1)[0])
-    stride = max(1, min(height, width) // 100)  # enough pixels for two moments
+    reference_view, _ = read_shifted_view(select_nearest_views(positions, np.zeros(2), 1)[0])
+    stride = max(1, min(reference_view.shape[:2]) // 100)  # enough pixels for two moments
     subset = np.s_[::stride, ::stride]
 
-    @lru_cache(max(9, CACHE_BYTES // (2 * reference_view.nbytes)))
+    @lru_cache(max(9, int(JOB_BYTES) // reference_view.nbytes))
     def prepare_view(index: int) -> tuple[Array, Array]:
-        view, coverage = shift_view(index)
-        gain, offset = fit_exposure(
-            view[subset], reference_view[subset], coverage[subset][..., 0] > 0
-        )
-        return decode_gamma(view * gain + offset, gamma) * coverage, coverage
+        view, coverage = read_shifted_view(index)
+        is_covered = coverage[subset][..., 0] > 0
+        gain, bias = fit_exposure(view[subset], reference_view[subset], is_covered)
+        return decode_gamma(view * gain + bias, gamma) * coverage, coverage
 
-    fallback_weight = MIN_BLEND_WEIGHT**2  # fills pixels that the nearest views do not cover
-    fallback = fallback_weight * decode_gamma(reference_view, gamma)
+    fallback = FALLBACK_WEIGHT * decode_gamma(reference_view, gamma)
+    squared_support = 8 * (BLEND_VARIANCE + radius**2 / 4)
     for view_offset in view_offsets:
-        distances = ((source_offsets - view_offset) ** 2).sum(1)
-        weights = np.exp((distances.min() - distances) / (2 * BLEND_VARIANCE + radius**2 / 2))
+        distances = ((positions - view_offset) ** 2).sum(1)
+        weights = (1 - (distances - distances.min()) / squared_support).clip(0) ** 2
         total = fallback.copy()
-        weight_sum = np.full((height, width, 1), fallback_weight, np.float32)
-        for index in np.flatnonzero(weights > MIN_BLEND_WEIGHT).tolist():
+        weight_sum = np.full((*total.shape[:2], 1), FALLBACK_WEIGHT, np.float32)
+        for index in np.flatnonzero(weights).tolist():
             view, coverage = prepare_view(index)
             total += float(weights[index]) * view
             weight_sum += float(weights[index]) * coverage

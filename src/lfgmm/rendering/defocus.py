@@ -1,20 +1,20 @@
-"""Photographs through an aperture wider than the grid, rendered from the reference disparity.
+"""Photographs through an aperture wider than the grid, rendered from one view and its disparity.
 
-The reference view is warped to viewpoints across the aperture with a z-buffer, so an object in
-focus occludes a blurred background with a sharp edge, and a blurred object is translucent at its
-rim. Hidden background is mirrored from the visible one.
+The view is warped to viewpoints across the aperture with a z-buffer, so an object in focus occludes
+a blurred background with a sharp edge, and a blurred object is translucent at its rim. Hidden
+background is mirrored from the visible one.
 """
 
-from functools import partial
-
 import numpy as np
-from scipy import ndimage
 
 from lfgmm.analysis import SceneAnalysis
 from lfgmm.core.lightfield import read_view
 from lfgmm.core.types import Array
+from lfgmm.execution.executor import TileExecutor
+from lfgmm.execution.tiling import MIN_WINDOW_SIZE
 from lfgmm.imaging.colour import to_grey
 from lfgmm.rendering.aperture import Aperture
+from lfgmm.rendering.averaging import SAMPLE_COUNT_RANGE, integrate_aperture
 from lfgmm.rendering.gamma import decode_gamma
 from lfgmm.stereo.calibration import Calibration
 from lfgmm.stereo.projection import compute_occlusion_mask
@@ -22,38 +22,41 @@ from lfgmm.stereo.view_selection import select_nearest_views
 from lfgmm.stereo.views import estimate_detail_level, warp_backward
 from lfgmm.synthesis.renderer import ViewRenderer
 
-FUSED_VIEW_COUNT = 25
 OUTLIER_SCALE = 6  # difference from the reference view, in detail levels, that halves a weight
-MIN_SAMPLE_COUNT = 32
-MAX_SAMPLE_COUNT = 256
-SAMPLES_PER_JOB = 8
 
 
 def render_defocus(analysis: SceneAnalysis, planes: Array, aperture: Aperture, gamma: str) -> Array:
     """Return photographs (plane, y, x, channel) in linear light."""
     image = decode_gamma(fuse_views(analysis), gamma)
-    disparity = analysis.disparity
+    positions, weights = aperture.sample_positions(SAMPLE_COUNT_RANGE[1])
+    samples = analysis.order.to_view_offsets(positions - aperture.centre), weights
+    return np.stack(
+        [
+            blur_by_depth(image, analysis.disparity - plane, analysis.tile_executor, samples)
+            for plane in planes.tolist()
+        ]
+    )
+
+
+def blur_by_depth(
+    image: Array,
+    blur_radius: Array,
+    tile_executor: TileExecutor,
+    samples: tuple[Array, Array] | None = None,
+) -> Array:
+    """Defocus `image` (y, x, channel), which is in linear light.
+
+    `blur_radius` (y, x) is in pixels: 0 in focus, positive in front of that, and negative behind.
+    `samples` are the offsets and weights of an aperture; by default a disc of radius 1.
+    """
+    if samples is None:
+        disc = Aperture((3, 3), 1, "disc")
+        positions, weights = disc.sample_positions(SAMPLE_COUNT_RANGE[1])
+        samples = positions - disc.centre, weights
     origin = np.zeros((1, 2))
-    gains = np.ones((1, image.shape[2]))
-    rig = Calibration(origin, origin, gains, 0 * gains, analysis.geometry.disparity_range)
-    # A dilated outline would be a sharp fringe of background around an object in focus.
-    renderer = ViewRenderer.create(image[None], origin, rig, {0: disparity}, dilate_outlines=False)
-    images = []
-    for plane in planes.tolist():
-        blur_diameters = 2 * aperture.radius * abs(disparity - plane)
-        count = int(np.clip(blur_diameters.max() ** 2, MIN_SAMPLE_COUNT, MAX_SAMPLE_COUNT))
-        positions, weights = aperture.sample_positions(count)
-        if not weights.any():  # sparse weights that all samples miss
-            weights[0] = 1
-        view_offsets = analysis.order.to_view_offsets(positions - aperture.centre)
-        indices = np.flatnonzero(weights)
-        batches = np.split(indices, range(SAMPLES_PER_JOB, len(indices), SAMPLES_PER_JOB))
-        focused = renderer.stabilize(plane, origin[0])
-        job = partial(_sum_batch, focused, view_offsets, weights / weights.sum())
-        results = analysis.tile_executor.map_items(job, batches, "defocusing")
-        mean = sum((batch_sum for _, batch_sum in results), np.zeros_like(image))
-        images.append(smooth_sample_pattern(mean, blur_diameters / np.sqrt(count)))
-    return np.stack(images)
+    calibration = Calibration.create_nominal(origin, image.shape[2], (0, 0))
+    renderer = ViewRenderer.create(image[None], origin, calibration, {0: blur_radius})
+    return integrate_aperture(renderer, *samples, np.zeros(1), tile_executor)[0]
 
 
 def fuse_views(analysis: SceneAnalysis) -> Array:
@@ -61,7 +64,7 @@ def fuse_views(analysis: SceneAnalysis) -> Array:
 
     It takes a fraction of the time of `all_in_focus`, and has the noise of an aperture of 1.
     """
-    mask = analysis.geometry.valid_view_mask
+    mask = analysis.valid_view_mask
     view_offsets = analysis.order.get_view_offsets(mask.shape)[mask]
     grid_indices = np.argwhere(mask)
     disparity = analysis.disparity
@@ -70,7 +73,7 @@ def fuse_views(analysis: SceneAnalysis) -> Array:
         view = read_view(analysis.lf, grid_indices[index])
         return warp_backward(view, disparity, view_offsets[index], np.zeros(2))
 
-    nearest, *others = select_nearest_views(view_offsets, np.zeros(2), FUSED_VIEW_COUNT).tolist()
+    nearest, *others = select_nearest_views(view_offsets, np.zeros(2), MIN_WINDOW_SIZE**2).tolist()
     reference_view = warp_view(nearest)
     scale = OUTLIER_SCALE * estimate_detail_level(reference_view)
     total = reference_view.copy()
@@ -82,30 +85,3 @@ def fuse_views(analysis: SceneAnalysis) -> Array:
         total += weights[..., None] * warped
         weight_sum += weights
     return total / weight_sum[..., None]
-
-
-def sum_views(renderer: ViewRenderer, view_offsets: Array, weights: Array) -> Array:
-    """Return the weighted sum of the views at `view_offsets`, each from its nearest source."""
-    total = np.zeros(renderer.view_shape, np.float32)
-    for view_offset, weight in zip(view_offsets, weights.tolist(), strict=True):
-        if weight:
-            total += weight * renderer.render(view_offset, source_count=1)
-    return total
-
-
-def smooth_sample_pattern(image: Array, sample_spacing: Array) -> Array:
-    """Blur each pixel by half its `sample_spacing` (y, x), so that a highlight is an even disc.
-
-    Only pixels with at least that spacing contribute, so nothing in focus leaks into the blur.
-    """
-    sigma = 0.7
-    while (mask := sample_spacing > 2 * sigma).any() and sigma < max(mask.shape):
-        weights = mask[..., None].astype(np.float32)
-        blurred = ndimage.gaussian_filter(np.dstack([image * weights, weights]), sigma, axes=(0, 1))
-        image[mask] = blurred[mask, :-1] / blurred[mask, -1:]
-        sigma *= 2
-    return image
-
-
-def _sum_batch(renderer: ViewRenderer, view_offsets: Array, weights: Array, batch: Array) -> Array:
-    return sum_views(renderer, view_offsets[batch], weights[batch])

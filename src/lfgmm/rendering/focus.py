@@ -19,9 +19,7 @@ type Focus = float | tuple[int, int]  # a fraction of the depth range from far t
 # Chosen by inspecting the results on the eight benchmark scenes and the Middlebury pairs.
 CENTRE_SIGMA = 0.25  # of the image's height and width
 BACKGROUND_WEIGHT = 0.1  # of the farthest pixels; the nearest have 1 more
-BANDWIDTH = 0.04  # of the depth range: the standard deviation of one object's disparity
-BIN_COUNT = 200
-MIN_DEPTH_RANGE = 1e-3  # relative; a flatter scene is one plane
+BANDWIDTH = 0.08  # of the depth range: how far one object's disparity is from its mode
 
 
 def check_focus(focus: object, size: Shape) -> Focus | None:
@@ -63,21 +61,20 @@ def locate_subject(estimate: DisparityEstimate, image: Array) -> tuple[Array, fl
     The subject is the mode of the disparities, weighted for being central, near and textured.
     """
     disparity = estimate.disparity
-    far = interpolate_disparity(estimate, 0)
-    near = interpolate_disparity(estimate, 1)
-    if near - far < MIN_DEPTH_RANGE * max(1, abs(far)):
-        return np.array(disparity.shape) // 2, far
+    radius = BANDWIDTH * np.ptp(estimate.compute_range())
     y, x = np.meshgrid(*((np.arange(n) + 0.5) / n - 0.5 for n in disparity.shape), indexing="ij")
     gradient = ndimage.uniform_filter(np.hypot(*compute_gradient(to_grey(image))), 5).clip(0)
     texture = gradient / (gradient + np.quantile(gradient, 0.75) + 1e-30)
     weights = np.exp(-(y**2 + x**2) / (2 * CENTRE_SIGMA**2))
     weights *= estimate.confidence * texture + 1e-9
-    histogram, edges = np.histogram(disparity, BIN_COUNT, (far, near), weights=weights)
-    nearness = (np.cumsum(histogram) - histogram / 2) / histogram.sum()
-    saliency = histogram * (BACKGROUND_WEIGHT + nearness)
-    density = ndimage.gaussian_filter1d(saliency, BANDWIDTH * BIN_COUNT, mode="constant")
-    weights *= abs(disparity - edges[density.argmax()]) <= 2 * BANDWIDTH * (near - far)
+    order = disparity.argsort(None)
+    values, masses = disparity.ravel()[order], weights.ravel()[order]
+    nearness = masses.cumsum() / masses.sum()
+    saliency = np.r_[0, (masses * (BACKGROUND_WEIGHT + nearness)).cumsum()]
+    stops = saliency[values.searchsorted(values + radius, "right")]
+    mode = values[(stops - saliency[values.searchsorted(values - radius)]).argmax()]
+    weights *= abs(disparity - mode) <= radius
     subject = np.quantile(disparity, 0.5, weights=weights + 1e-30, method="inverted_cdf")
-    weights *= abs(disparity - subject) <= BANDWIDTH / 2 * (near - far)
+    weights *= abs(disparity - subject) <= radius / 4
     interior = ndimage.gaussian_filter(weights, 3, mode="constant") * (weights > 0)
     return np.array(np.unravel_index(interior.argmax(), interior.shape)), float(subject)

@@ -21,7 +21,7 @@ def render_all_in_focus(
     lf: Sliceable,
     scale: int,
     tile_executor: TileExecutor,
-    statistics: SceneAnalysis | None = None,
+    analysis: SceneAnalysis | None = None,
 ) -> Array:
     """Return the reference view (y, x[, channel]), denoised and super-resolved by `scale`."""
     window = LazySlice(lf, select_central_views(lf.shape, MAX_WINDOW_SIZE))
@@ -35,10 +35,10 @@ def render_all_in_focus(
     operator = Downsample((row_count, column_count, *image_shape), scale, "box")
     selection = Selection((row_count, column_count), select_central_views(window.shape, 1))
     out = np.empty((1, 1, *image_shape), np.float32)
-    if window.shape != tuple(lf.shape):  # `statistics` describes all views of `lf`
-        statistics = None
+    if window.shape != tuple(lf.shape):  # `analysis` describes all views of `lf`
+        analysis = None
     solve_upsampling(
-        InverseProblem(window, operator, None, None, out, tile_executor, selection, statistics)
+        InverseProblem(window, operator, None, None, out, tile_executor, selection, analysis)
     )
     return out[0, 0]
 

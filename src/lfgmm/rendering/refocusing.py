@@ -11,20 +11,13 @@ from lfgmm.core.types import Array
 from lfgmm.core.validation import check_finite
 from lfgmm.execution.tiling import Tile, plan_tiles
 from lfgmm.rendering.aperture import Aperture
+from lfgmm.rendering.averaging import SAMPLE_COUNT_RANGE, integrate_aperture
 from lfgmm.rendering.camera import create_renderer
 from lfgmm.rendering.defocus import render_defocus
 from lfgmm.rendering.gamma import decode_gamma, encode_gamma
-from lfgmm.rendering.shift_and_add import KERNEL_RADIUS, shift_and_add
-from lfgmm.synthesis.renderer import ViewRenderer
+from lfgmm.rendering.shift_and_add import FALLBACK_WEIGHT, KERNEL_RADIUS, shift_and_add
 
 DENSE_GRID_SIZE = 8  # views along one axis, from which the copies in a blur are too faint to see
-SOURCE_COUNT = 5
-MIN_SAMPLE_COUNT = 25
-MAX_SAMPLE_COUNT = 200
-SAMPLES_PER_JOB = 5
-TILE_SIZE = 256
-# Relative weight of views that matter only at pixels which no view of the aperture covers.
-FALLBACK_WEIGHT = 1e-6
 
 
 def render_focal_stack(
@@ -35,37 +28,35 @@ def render_focal_stack(
         return encode_gamma(render_defocus(analysis, planes, aperture, gamma), gamma)
     shape = analysis.lf.shape
     images = np.empty((len(planes), *shape[2:4], math.prod(shape[4:])), np.float32)
-    sample_counts = count_samples(analysis, planes, aperture, smooth)
-    is_smooth = sample_counts > 0
+    is_smooth = select_smooth_planes(analysis, planes, aperture, smooth)
     if is_smooth.any():
-        images[is_smooth] = _average_new_views(
-            analysis, planes[is_smooth], sample_counts[is_smooth], aperture, gamma
+        renderer = create_renderer(analysis, gamma, is_moving=False)
+        positions, weights = aperture.sample_positions(SAMPLE_COUNT_RANGE[1])
+        view_offsets = analysis.order.to_view_offsets(positions - np.array(aperture.grid) // 2)
+        images[is_smooth] = integrate_aperture(
+            renderer, view_offsets, weights, planes[is_smooth], analysis.tile_executor
         )
     if not is_smooth.all():
         _average_input_views(analysis, planes, np.flatnonzero(~is_smooth), aperture, gamma, images)
     return encode_gamma(check_finite(images), gamma)
 
 
-def count_samples(
+def select_smooth_planes(
     analysis: SceneAnalysis, planes: Array, aperture: Aperture, smooth: bool | None
 ) -> Array:
-    """Return how many new views each plane needs: 0 where the input views are dense enough."""
+    """Mark the `planes` that need new views, because the input views are too far apart."""
     grid_size = max(analysis.lf.shape[:2])
     is_candidate = grid_size < DENSE_GRID_SIZE if smooth is None else smooth
     if not (is_candidate and aperture.radius and analysis.has_parallax):
-        return np.zeros(len(planes), int)
+        return np.zeros(len(planes), bool)
     # Copies are visible when they are further apart than this; more views make them fainter.
     max_spacing = -1 if smooth else max(1.5, grid_size - 1)
 
-    def get_copy_spacing(disparity_range: tuple[float, float]) -> Array:
-        return abs(np.subtract.outer(disparity_range, planes)).max(0)
+    def has_copies(disparity_range: tuple[float, float]) -> Array:
+        return abs(np.subtract.outer(disparity_range, planes)).max(0) > max_spacing
 
-    is_sparse = get_copy_spacing(analysis.geometry.disparity_range) > max_spacing
-    if not is_sparse.any():  # by the range of the statistics, which is cheap but has a margin
-        return np.zeros(len(planes), int)
-    spacing = get_copy_spacing(analysis.depth_range)
-    counts = np.clip((2 * aperture.radius * spacing) ** 2, MIN_SAMPLE_COUNT, MAX_SAMPLE_COUNT)
-    return np.where(is_sparse & (spacing > max_spacing), counts.astype(int), 0)
+    is_sparse = has_copies(analysis.geometry.disparity_range)  # cheap, but with a margin
+    return is_sparse & has_copies(analysis.depth_range) if is_sparse.any() else is_sparse
 
 
 def _average_input_views(
@@ -85,7 +76,7 @@ def _average_input_views(
         weights = weights + is_valid * FALLBACK_WEIGHT * (weights.max() or 1)
     shifts = -planes[indices, None, None, None] * analysis.order.get_view_offsets(grid)
     halo = min(math.ceil(abs(shifts).max()), max(lf.shape[2:4])) + KERNEL_RADIUS
-    tiles = plan_tiles(lf.shape, halo, tile_size=TILE_SIZE, copies=1 if gamma == "linear" else 3)
+    tiles = plan_tiles(lf.shape, halo, copies=1 if gamma == "linear" else 3)
     tiles = [tile for tile in tiles if weights[tile.views].any()]
     job = partial(_sum_tile, weights, shifts, analysis.order.transposed, gamma)
     out[indices] = 0
@@ -116,43 +107,3 @@ def _sum_tile(
         views, weights, shifts[:, :, 0, 0], shifts[:, 0, :, 1], tile.crop_box[2:]
     )
     return sums, weight_sums * get_white_level(views.dtype)
-
-
-def _average_new_views(
-    analysis: SceneAnalysis, planes: Array, sample_counts: Array, aperture: Aperture, gamma: str
-) -> Array:
-    """Average views rendered across the aperture. Each is rendered once, for all planes."""
-    renderer = create_renderer(analysis, SOURCE_COUNT, gamma, equalize=False)
-    positions, weights = aperture.sample_positions(int(sample_counts.max()))
-    view_offsets = analysis.order.to_view_offsets(positions - np.array(aperture.grid) // 2)
-    plane_weights = weights[:, None] * (np.arange(len(weights))[:, None] < sample_counts)
-    samples = [(np.zeros(2), np.full(len(planes), FALLBACK_WEIGHT))]
-    samples += [
-        sample for sample in zip(view_offsets, plane_weights, strict=True) if sample[1].any()
-    ]
-    batches = [samples[i : i + SAMPLES_PER_JOB] for i in range(0, len(samples), SAMPLES_PER_JOB)]
-    job = partial(_sum_new_views, renderer, planes)
-    results = analysis.tile_executor.map_items(job, batches, "focusing")
-    _, (sums, weight_sums) = next(results)
-    for _, (batch_sums, batch_weights) in results:
-        sums += batch_sums
-        weight_sums += batch_weights
-    return sums / weight_sums
-
-
-def _sum_new_views(
-    renderer: ViewRenderer, planes: Array, samples: list[tuple[Array, Array]]
-) -> tuple[Array, Array]:
-    height, width, channel_count = renderer.view_shape
-    sums = np.zeros((len(planes), height, width, channel_count), np.float32)
-    weight_sums = np.zeros((len(planes), height, width, 1), np.float32)
-    for view_offset, weights in samples:
-        view = renderer.render(view_offset, source_count=1)[None, None]
-        for index in np.flatnonzero(weights):
-            dy, dx = -planes[index] * view_offset.reshape(2, 1, 1)
-            view_sum, view_weights = shift_and_add(
-                view, np.full((1, 1), weights[index]), dy, dx, np.s_[0:height, 0:width]
-            )
-            sums[index] += view_sum[0]
-            weight_sums[index] += view_weights[0]
-    return sums, weight_sums

@@ -13,6 +13,7 @@ from lfgmm.core.types import Array
 from lfgmm.imaging.resampling import evaluate_cubic_kernel
 
 KERNEL_RADIUS = 2  # pixels that cubic interpolation reads on each side
+FALLBACK_WEIGHT = 1e-6  # of a view that matters only at pixels which no other view covers
 
 
 class _AxisTaps(NamedTuple):
@@ -52,6 +53,14 @@ def shift_and_add(
         weighted_sum.reshape(*weight_sum.shape[:2], -1),
     )
     return weighted_sum, weight_sum[..., None]
+
+
+def shift_view(view: Array, shift: Array, weight: float = 1.0) -> tuple[Array, Array]:
+    """Return `shift_and_add` of one `view` (y, x, channel) that moves by `shift` (dy, dx)."""
+    dy, dx = -shift.reshape(2, 1, 1)
+    box = np.s_[0 : view.shape[0], 0 : view.shape[1]]
+    shifted, coverage = shift_and_add(view[None, None], np.full((1, 1), weight), dy, dx, box)
+    return shifted[0], coverage[0]
 
 
 def _compute_taps(shifts: Array, length: int, outputs: slice) -> tuple[_AxisTaps, Array]:

@@ -20,8 +20,8 @@ from lfgmm.restoration.denoising import denoise_sources
 from lfgmm.restoration.subspace_tiling import SubspaceSolver
 from lfgmm.stereo.rectification import Rectification
 from lfgmm.stereo.views import DisparityEstimate
-from lfgmm.synthesis.grids import match_sources, render_views
-from lfgmm.synthesis.renderer import ViewRenderer
+from lfgmm.synthesis.grids import render_views
+from lfgmm.synthesis.renderer import ViewRenderer, match_sources
 
 
 @dataclass(frozen=True)
@@ -59,14 +59,14 @@ class ViewSynthesisProblem:
 def solve_view_synthesis(problem: ViewSynthesisProblem) -> Array:
     """Render new views from the nearest input views and their disparity."""
     output, observed_mask = problem.create_output()
-    statistics = SceneAnalysis(problem.views)
+    analysis = SceneAnalysis(problem.views, problem.executor)
     if observed_mask.all():
         return output
-    normalization = statistics.normalization
+    normalization = analysis.normalization
     views = render_views(
         normalization.apply(problem.views),
-        normalization.apply(_denoise_views(problem, statistics)),
-        statistics.geometry,
+        normalization.apply(_denoise_views(problem, analysis)),
+        analysis.geometry,
         problem.positions[~observed_mask],
         problem.executor,
     )
@@ -78,15 +78,17 @@ def solve_stereo_synthesis(problem: ViewSynthesisProblem) -> Array:
     pair = problem.views[0]
     executor = problem.executor
     rectification = rectify_in_place(pair)
-    statistics = SceneAnalysis(problem.views)
-    normalization = statistics.normalization
-    rig = align_pair(pair, statistics)
+    analysis = SceneAnalysis(problem.views, problem.executor)
+    normalization = analysis.normalization
+    calibration = align_pair(pair, analysis)
     output, observed_mask = problem.create_output()
     if observed_mask.all() and problem.focus is None:
         return output
-    maps = match_sources(normalization.apply(pair), PAIR_OFFSETS, rig, executor)
-    denoised = normalization.apply(_denoise_views(problem, statistics)[0])
-    renderer = ViewRenderer.create(denoised, PAIR_OFFSETS, rig, maps)
+    maps = match_sources(
+        normalization.apply(pair), PAIR_OFFSETS, calibration, executor, PAIR_OFFSETS
+    )
+    denoised = normalization.apply(_denoise_views(problem, analysis)[0])
+    renderer = ViewRenderer.create(denoised, PAIR_OFFSETS, calibration, maps)
     if problem.focus is not None:
         plane = _find_focal_plane(maps[0], problem.focus, rectification)
         renderer = renderer.stabilize(plane, PAIR_OFFSETS[0])
@@ -117,18 +119,18 @@ def solve_subspace_synthesis(problem: ViewSynthesisProblem) -> Array:
             f" requires the input's {views.shape[:2]} views to fall on the new grid, got "
             f"{observed_mask.shape}; for n views on an axis, choose 1 + k (n - 1)",
         )
-    statistics = SceneAnalysis(views)
-    noise = resolve_noise(views, problem.sigma, statistics, problem.executor)
+    analysis = SceneAnalysis(views, problem.executor)
+    noise = resolve_noise(views, problem.sigma, analysis, problem.executor)
     operator = SelectViews(output.shape, observed_mask)
-    solver = SubspaceSolver(noise.sigma, statistics.levels, statistics.order, problem.prior)
+    solver = SubspaceSolver(noise.sigma, analysis.levels, analysis.order, problem.prior)
     observed = output[observed_mask]
     solver.restore(observed.reshape(operator.output_shape), operator, output, problem.executor)
     output[observed_mask] = observed
     return output
 
 
-def _denoise_views(problem: ViewSynthesisProblem, statistics: SceneAnalysis) -> Array:
-    return denoise_sources(problem.views, problem.sigma, statistics, problem.executor)
+def _denoise_views(problem: ViewSynthesisProblem, analysis: SceneAnalysis) -> Array:
+    return denoise_sources(problem.views, problem.sigma, analysis, problem.executor)
 
 
 def _find_focal_plane(disparity: Array, focus: Focus, rectification: Rectification) -> float:

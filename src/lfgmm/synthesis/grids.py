@@ -10,10 +10,8 @@ from lfgmm.core.lightfield import check_parallax
 from lfgmm.core.types import Array, Shape
 from lfgmm.core.validation import check_allocation_size, check_grid
 from lfgmm.execution.executor import TileExecutor
-from lfgmm.stereo.calibration import Calibration, calibrate_views
-from lfgmm.stereo.estimation import estimate_source_disparities
-from lfgmm.stereo.view_selection import select_nearest_views
-from lfgmm.synthesis.renderer import SOURCE_COUNT, ViewRenderer
+from lfgmm.stereo.calibration import calibrate_views
+from lfgmm.synthesis.renderer import ViewRenderer, match_sources
 
 
 def compute_grid_positions(shape: Shape, grid: int | tuple[int, int]) -> Array:
@@ -38,24 +36,6 @@ def compute_grid_positions(shape: Shape, grid: int | tuple[int, int]) -> Array:
     return np.stack(np.meshgrid(*axes, indexing="ij"), -1).round(9)
 
 
-def match_sources(
-    images: Array,
-    view_offsets: Array,
-    rig: Calibration,
-    tile_executor: TileExecutor,
-    target_offsets: Array | None = None,
-) -> dict[int, Array]:
-    """Return the disparity of those `images` (view, y, x, channel) that the targets need.
-
-    By default all are matched.
-    """
-    indices = list(range(len(images)))
-    if target_offsets is not None:
-        nearest = [select_nearest_views(view_offsets, t, SOURCE_COUNT) for t in target_offsets]
-        indices = np.unique(nearest).tolist()
-    return estimate_source_disparities(images, view_offsets, rig, tile_executor, indices)
-
-
 def render_views(
     lf: Array,
     denoised: Array,
@@ -78,8 +58,8 @@ def render_views(
         return
     view_offsets = geometry.order.to_view_offsets(np.argwhere(source_mask))
     target_offsets = geometry.order.to_view_offsets(positions)
-    rig = calibrate_views(images, view_offsets, geometry.disparity_range)
-    maps = match_sources(images, view_offsets, rig, tile_executor, target_offsets)
-    renderer = ViewRenderer.create(denoised[source_mask], view_offsets, rig, maps)
+    calibration = calibrate_views(images, view_offsets, geometry.disparity_range)
+    maps = match_sources(images, view_offsets, calibration, tile_executor, target_offsets)
+    renderer = ViewRenderer.create(denoised[source_mask], view_offsets, calibration, maps)
     for _, view in tile_executor.map_items(renderer.render, list(target_offsets), "rendering"):
         yield view

@@ -1,169 +1,200 @@
-"""New views from source views and their disparity maps."""
+"""New views from source views at any positions, and their disparity maps."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import chain
 
 import numpy as np
 
 from lfgmm.core.types import Array, Shape
-from lfgmm.imaging.interpolation import sample_image
+from lfgmm.execution.executor import TileExecutor
+from lfgmm.execution.tiling import Tile, plan_tiles
+from lfgmm.imaging import photometry
+from lfgmm.imaging.resampling import downsample_mean
+from lfgmm.networks.blender import HALO, SLOT_COUNT, Blender, Candidates
 from lfgmm.stereo.calibration import Calibration
-from lfgmm.stereo.projection import dilate_foreground, project_disparity
+from lfgmm.stereo.estimation import estimate_source_disparities
+from lfgmm.stereo.projection import project_disparity
 from lfgmm.stereo.view_selection import select_nearest_views
-from lfgmm.synthesis.blending import TAP_COUNT, Candidates, blend_candidates, to_padded_planes
-
-SOURCE_COUNT = 4  # of a new view
-# In pixels of parallax between the sources; tuned on the eight benchmark scenes.
-OUTLINE_DISCONTINUITY = 1.0
-OCCLUSION_DISCONTINUITY = 1.5
-MIN_SOURCE_WEIGHT = 0.1  # omitting lighter sources costs 0.02 dB there, and saves a quarter
+from lfgmm.synthesis.warping import fit_splines, warp_candidates, warp_source
 
 
 @dataclass(frozen=True)
 class ViewRenderer:
-    """Renders the view at any offset. Build one with `create`.
+    """Renders the view at any position, between the sources or beyond. Build one with `create`.
 
     Attributes
     ----------
-    planes : array
-        The source views, as `to_padded_planes` returns them.
-    view_offsets : array, (view, 2)
-        Their nominal offsets.
-    rig : Calibration
-        Their calibration.
-    hypotheses : dict
-        From the index of a source to its disparity maps (map, y, x). Pixels on an object's outline
-        mix it with the background, so a second map has the foreground dilated by a pixel.
+    view_shape : (y, x, channel)
+    span : float
+        The white level minus the black level, which is the blender's unit of contrast.
+    positions : array, (view, 2)
+        The nominal positions (dy, dx) of the sources.
+    calibration : Calibration
+    splines, disparity_maps : dict
+        From the index of a source to its `fit_splines` at the common exposure, and to its disparity
+        (y, x). Sources that no view uses need neither.
     """
 
-    planes: Array
-    view_offsets: Array
-    rig: Calibration
-    hypotheses: dict[int, Array]
+    view_shape: Shape
+    span: float
+    positions: Array
+    calibration: Calibration
+    splines: dict[int, Array]
+    disparity_maps: dict[int, Array]
 
     @classmethod
     def create(
         cls,
         images: Array,
-        view_offsets: Array,
-        rig: Calibration,
+        positions: Array,
+        calibration: Calibration,
         disparity_maps: dict[int, Array],
-        dilate_outlines: bool = True,
     ) -> ViewRenderer:
-        """Prepare `images` (view, y, x, channel), of which those that are used need a map.
+        """Prepare `images` (view, y, x, channel). Their values may have any scale."""
+        splines = {index: fit_splines(images[index]) for index in disparity_maps}
+        for index, planes in splines.items():
+            planes -= np.float32(calibration.biases[index, :, None, None])
+            planes /= np.float32(calibration.gains[index, :, None, None])
+        samples = images[:, photometry.select_sampled_rows(images.shape[1])]
+        view_levels = np.array([photometry.estimate_view_levels(sample) for sample in samples])
+        span = photometry.combine_levels(view_levels, samples).span or 1.0
+        return cls(images.shape[1:], span, positions, calibration, splines, disparity_maps)
 
-        Without `dilate_outlines`, each source has only the map that is passed.
-        """
-        hypotheses = {}
-        for index, disparity in disparity_maps.items():
-            nearest = select_nearest_views(view_offsets, view_offsets[index], SOURCE_COUNT)
-            threshold = OUTLINE_DISCONTINUITY / _get_extent(view_offsets[nearest])
-            maps = [disparity]
-            if dilate_outlines:
-                maps.append(dilate_foreground(disparity, threshold))
-            hypotheses[index] = np.array(maps, np.float32)
-        return cls(to_padded_planes(images), view_offsets, rig, hypotheses)
+    def render(self, position: Array) -> Array:
+        """Blend the four nearest sources into the view (y, x, channel) at `position`."""
+        view = np.empty(self.view_shape, np.float32)
+        for tile, candidates in self.warp_tiles(position):
+            pixels = Blender.shipped().blend(candidates, self.span)
+            view[tile.inner[2:]] = pixels[tile.crop_box[2:]]
+        return self._apply_exposure(view, position, SLOT_COUNT)
 
-    @property
-    def view_shape(self) -> Shape:
-        """The shape (y, x, channel) of a view."""
-        _, channel_count, padded_height, padded_width = self.planes.shape
-        return padded_height - TAP_COUNT + 1, padded_width - TAP_COUNT + 1, channel_count
+    def warp_tiles(self, position: Array) -> Iterator[tuple[Tile, Candidates]]:
+        """Yield the input of the blender for each tile of the view at `position`."""
+        sources, linear_weights, weights = compute_source_weights(self.positions, position)
+        offsets, shifts = self._locate_sources(position, sources, linear_weights)
+        splines = [self.splines[index] for index in sources]
+        projections = [
+            project_disparity(self.disparity_maps[index], offset)
+            for index, offset in zip(sources, offsets, strict=True)
+        ]
+        shape = (1, 2 * SLOT_COUNT, *self.view_shape)
+        for tile in plan_tiles(shape, HALO, window=shape[:2], tile_size=16 * HALO, align=4):
+            yield (
+                tile,
+                warp_candidates(splines, projections, weights, offsets, shifts, tile.outer[2:]),
+            )
 
-    def render(self, view_offset: Array, source_count: int = SOURCE_COUNT) -> Array:
-        """Blend the nearest sources into the view (y, x, channel) at `view_offset`."""
-        sources, linear_weights, weights = compute_blend_weights(
-            self.view_offsets, view_offset, source_count
-        )
-        position, translation, gain = self._interpolate_camera(view_offset, sources, linear_weights)
-        is_used = weights >= MIN_SOURCE_WEIGHT
-        sources = sources[is_used]
-        weights = weights[is_used]
-        # The sources differ at outlines anyway, so the dilated map of the nearest one suffices.
-        maps = [self.hypotheses[sources[0]], *(self.hypotheses[i][:1] for i in sources[1:])]
-        map_counts = np.array([len(source_maps) for source_maps in maps])
-        candidates = Candidates(int(map_counts.sum()), *self.view_shape)
-        candidates.source_indices[:] = sources.repeat(map_counts)
-        candidates.weights[:] = (weights / map_counts).repeat(map_counts)
-        candidates.gains[:] = gain / self.rig.gains[candidates.source_indices]
-        for n, disparity in enumerate(chain.from_iterable(maps)):
-            source = candidates.source_indices[n]
-            projection = project_disparity(disparity, position - self.rig.positions[source])
-            shift = (self.rig.translations[source] - translation).astype(np.float32)
-            np.add(projection.coordinates, shift[:, None, None], out=candidates.coordinates[n])
-            candidates.disparity[n] = projection.disparity
-            candidates.visibility_mask[n] = projection.visibility_mask
-        min_discontinuity = OCCLUSION_DISCONTINUITY / _get_extent(self.view_offsets[sources])
-        return blend_candidates(self.planes, candidates, min_discontinuity)
+    def warp_nearest(self, position: Array) -> Array:
+        """Return the view at `position` from its nearest source alone, for averages of many."""
+        sources = select_nearest_views(self.positions, position, 1)
+        (offset,), (shift,) = self._locate_sources(position, sources, np.ones(1))
+        coordinates = project_disparity(self.disparity_maps[sources[0]], offset).coordinates
+        coordinates += shift[:, None, None].astype(np.float32)
+        return self._apply_exposure(warp_source(self.splines[sources[0]], coordinates), position, 1)
 
-    def stabilize(self, plane: float, anchor_offset: Array) -> ViewRenderer:
-        """Return a renderer whose views all have the exposure of the view at `anchor_offset`.
+    def stabilize(self, plane: float, anchor_position: Array) -> ViewRenderer:
+        """Return a renderer whose views all have the exposure of the view at `anchor_position`.
 
         Points at disparity `plane` have the same pixel in all of them as in that view.
         """
-        sources, weights, _ = compute_blend_weights(self.view_offsets, anchor_offset, SOURCE_COUNT)
-        position, translation, gain = self._interpolate_camera(anchor_offset, sources, weights)
-        images = np.moveaxis(self.planes[..., 2:-3, 2:-3], 1, 3).copy()
-        pixels = np.indices(images.shape[1:3], np.float32)
-        hypotheses = {}
+        sources, linear_weights, _ = compute_source_weights(self.positions, anchor_position)
+        indices = np.arange(len(self.positions))
+        weights = np.bincount(sources, linear_weights, len(indices))
+        offsets, shifts = self._locate_sources(anchor_position, indices, weights)
+        height, width, _ = self.view_shape
+        pixels = np.indices((height, width), np.float32)
         nearest = int(sources[0])
-        for index in dict.fromkeys([nearest, *self.hypotheses]):
-            shift = plane * (self.rig.positions[index] - position)
-            shift -= self.rig.translations[index] - translation
-            coordinates = pixels - shift[:, None, None]
-            shifted = sample_image(images[index], *coordinates, sharp=True)
-            images[index] = shifted * (gain / self.rig.gains[index])
+        splines: dict[int, Array] = {}
+        maps: dict[int, Array] = {}
+        for index in dict.fromkeys([nearest, *self.splines]):
+            coordinates = pixels + np.float32(plane * offsets[index] + shifts[index])[:, None, None]
+            image = warp_source(self.splines[index], coordinates)
             y, x = np.rint(coordinates).astype(np.intp)
-            clipped_y = y.clip(0, images.shape[1] - 1)
-            clipped_x = x.clip(0, images.shape[2] - 1)
-            hypotheses[index] = self.hypotheses[index][:, clipped_y, clipped_x] - np.float32(plane)
-            is_outside = (y != clipped_y) | (x != clipped_x)
+            disparity = self.disparity_maps[index][y.clip(0, height - 1), x.clip(0, width - 1)]
+            disparity -= np.float32(plane)
+            is_outside = (y < 0) | (y >= height) | (x < 0) | (x >= width)
             if index != nearest and is_outside.any():  # the anchor's frame covers those pixels
-                offset = self.rig.positions[index] - self.rig.positions[nearest]
-                projection = project_disparity(hypotheses[nearest][0], offset)
-                fill_coordinates = projection.coordinates[:, is_outside]
-                images[index, is_outside] = sample_image(
-                    images[nearest], *fill_coordinates, sharp=True
-                )
-                hypotheses[index][:, is_outside] = projection.disparity[is_outside]
-        rig = self.rig._replace(
-            translations=np.zeros_like(self.rig.translations), gains=np.ones_like(self.rig.gains)
+                projection = project_disparity(maps[nearest], offsets[nearest] - offsets[index])
+                fill = warp_source(splines[nearest], projection.coordinates)
+                image[is_outside] = fill[is_outside]
+                disparity[is_outside] = projection.disparity[is_outside]
+            splines[index] = fit_splines(image)
+            maps[index] = disparity
+        calibration = self.calibration._replace(
+            translations=np.zeros_like(shifts),
+            gains=np.tile(weights @ self.calibration.gains, (len(indices), 1)),
+            biases=np.tile(weights @ self.calibration.biases, (len(indices), 1)),
         )
-        return replace(self, planes=to_padded_planes(images), rig=rig, hypotheses=hypotheses)
+        return replace(self, calibration=calibration, splines=splines, disparity_maps=maps)
 
-    def _interpolate_camera(
-        self, view_offset: Array, sources: Array, weights: Array
-    ) -> tuple[Array, Array, Array]:
-        """Return a position, translation and gain that vary smoothly between the sources'."""
-        position_errors = self.rig.positions[sources] - self.view_offsets[sources]
-        return (
-            view_offset + weights @ position_errors,
-            weights @ self.rig.translations[sources],
-            weights @ self.rig.gains[sources],
+    def downsample(self, factor: int) -> ViewRenderer:
+        """Return a renderer of views that are `factor` times smaller, as by `downsample_mean`."""
+        height, width, channel_count = self.view_shape
+        pixels = np.indices((height, width), np.float32)
+        centres = tuple(slice(factor // 2, n // factor * factor, factor) for n in (height, width))
+        translations = self.calibration.translations / factor
+        return replace(
+            self,
+            view_shape=(height // factor, width // factor, channel_count),
+            calibration=self.calibration._replace(translations=translations),
+            splines={
+                index: fit_splines(downsample_mean(warp_source(splines, pixels), factor))
+                for index, splines in self.splines.items()
+            },
+            disparity_maps={i: d[centres] / factor for i, d in self.disparity_maps.items()},
         )
 
+    def _locate_sources(
+        self, position: Array, sources: Array, weights: Array
+    ) -> tuple[Array, Array]:
+        """Return the offset from each source to the target, and the shift of the source's image.
 
-def compute_blend_weights(
-    view_offsets: Array, target_offset: Array, source_count: int
+        The target's camera has the errors of the sources' cameras, interpolated with `weights`.
+        """
+        positions = self.calibration.positions[sources]
+        translations = self.calibration.translations[sources]
+        position = position + weights @ (positions - self.positions[sources])
+        return position - positions, translations - weights @ translations
+
+    def _apply_exposure(self, view: Array, position: Array, source_count: int) -> Array:
+        """Give `view` the interpolated exposure of the nearest sources, in place."""
+        sources, weights, _ = compute_source_weights(self.positions, position, source_count)
+        rows = view.reshape(len(view), -1)  # broadcasting over few channels is slow
+        rows *= np.tile(np.float32(weights @ self.calibration.gains[sources]), view.shape[1])
+        rows += np.tile(np.float32(weights @ self.calibration.biases[sources]), view.shape[1])
+        return view
+
+
+def match_sources(
+    images: Array,
+    positions: Array,
+    calibration: Calibration,
+    tile_executor: TileExecutor,
+    target_positions: Array,
+) -> dict[int, Array]:
+    """Return the disparity of those `images` (view, y, x, channel) that the targets need."""
+    nearest = [select_nearest_views(positions, target, SLOT_COUNT) for target in target_positions]
+    indices = np.unique(nearest).tolist()
+    return estimate_source_disparities(images, positions, calibration, tile_executor, indices)
+
+
+def compute_source_weights(
+    positions: Array, target_position: Array, source_count: int = SLOT_COUNT
 ) -> tuple[Array, Array, Array]:
     """Return the nearest sources, weights that interpolate linearly, and weights for pixels.
 
     Linear weights reproduce gloss, and inverse-distance weights average out more noise. Pixels
-    take the mean of both.
+    start from the mean of both.
     """
-    sources = select_nearest_views(view_offsets, target_offset, source_count)
-    distance_weights = 1 / (np.hypot(*(view_offsets[sources] - target_offset).T) + 1e-6)
+    sources = select_nearest_views(positions, target_position, source_count)
+    distance_weights = 1 / (np.hypot(*(positions[sources] - target_position).T) + 1e-6)
     distance_weights /= distance_weights.sum()
-    centroid = distance_weights @ view_offsets[sources]
-    centred = view_offsets[sources] - centroid
+    centroid = distance_weights @ positions[sources]
+    centred = positions[sources] - centroid
     covariance = centred.T * distance_weights @ centred
-    gradient = np.linalg.pinv(covariance, 1e-6) @ (target_offset - centroid)
+    gradient = np.linalg.pinv(covariance, 1e-6) @ (target_position - centroid)
     linear_weights = (distance_weights * (1 + centred @ gradient)).clip(0)
     linear_weights /= linear_weights.sum()
     return sources, linear_weights, (linear_weights + distance_weights) / 2
-
-
-def _get_extent(view_offsets: Array) -> float:
-    return float(np.ptp(view_offsets, axis=0).max() or 1)

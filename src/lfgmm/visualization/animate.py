@@ -19,7 +19,7 @@ from lfgmm.rendering.camera import MAX_AMPLITUDE, get_motion_range, render_camer
 from lfgmm.rendering.focus import check_focus, find_focal_plane
 from lfgmm.rendering.gamma import resolve_gamma
 from lfgmm.rendering.reduction import reduce_light_field
-from lfgmm.rendering.refocusing import count_samples, render_focal_stack
+from lfgmm.rendering.refocusing import render_focal_stack, select_smooth_planes
 from lfgmm.visualization.display_range import estimate_display_range, to_rgb8
 from lfgmm.visualization.encoding import (
     FRAME_RATE,
@@ -165,7 +165,7 @@ def _render_focus_loop(
     far, near = plane + amplitude * (np.array(analysis.depth_range) - plane)
     planes = far + (near - far) * (1 - np.cos(np.linspace(0, np.pi, plane_count))) / 2
     # One method for all planes, because a change between frames would be visible.
-    smooth = aperture.size > 1 or bool(count_samples(analysis, planes, aperture, None).any())
+    smooth = aperture.size > 1 or bool(select_smooth_planes(analysis, planes, aperture, None).any())
     frames = _convert_frames(
         analysis, render_focal_stack(analysis, planes, aperture, smooth, gamma)
     )

@@ -9,12 +9,13 @@ import numpy as np
 import pytest
 
 import lfgmm
+from lfgmm.networks.blender import Blender
 from lfgmm.networks.depth_network import DepthNetwork
 from lfgmm.networks.foundation_depth import DepthDecoder
 from lfgmm.networks.refiner import Refiner
 from lfgmm.networks.upscaler import FUSION_PREFIX, FusionNetwork, Upscaler
 
-NETWORK_TYPES = [Refiner, Upscaler, FusionNetwork, DepthNetwork, DepthDecoder]
+NETWORK_TYPES = [Blender, Refiner, Upscaler, FusionNetwork, DepthNetwork, DepthDecoder]
 
 
 @pytest.mark.parametrize(

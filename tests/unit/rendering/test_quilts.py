@@ -73,7 +73,7 @@ def test_batch_skips_completed_quilts(run_cli):
     first, second = Path("all/a_qs2x1a1.3333.png"), Path("all/b_qs2x1a1.png")
     assert run_cli(*command, "2x1") == f"Wrote {first}\nWrote {second}\n"
     second.write_bytes(b"")
-    assert run_cli(*command, "2x1") == f"Skipped a.npy: {first} exists\nWrote {second}\n"
+    assert run_cli(*command, "2x1") == f"Skipped a.npy: {first} is up to date\nWrote {second}\n"
     assert run_cli(*command, "3x1").count("Wrote") == 2
 
 

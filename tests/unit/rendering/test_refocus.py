@@ -18,10 +18,11 @@ from support import (
 import lfgmm
 from lfgmm.analysis import SceneAnalysis
 from lfgmm.core.lightfield import compute_view_offsets
+from lfgmm.execution.executor import TileExecutor
 from lfgmm.imaging.interpolation import sample_image
 from lfgmm.imaging.resampling import upsample_bicubic
 from lfgmm.operators import Downsample
-from lfgmm.rendering import defocus
+from lfgmm.rendering import averaging, defocus
 
 SCENE = render_scene(size=(96, 96), disparity=(-1.5, 1.5))
 
@@ -158,10 +159,13 @@ def test_default_focus_is_on_the_central_foreground(grid, near, far):
     assert compute_psnr(lfgmm.refocus(lf, smooth=False), expected) > 45
 
 
-@pytest.mark.parametrize("lf", [np.full((3, 3, 9, 9), 0.3), SCENE.views[2:3, 2:3]])
+ONE_VALID_VIEW = np.pad(SCENE.views[2:3, 2:3], [(0, 0), (1, 1), (0, 0), (0, 0), (0, 0)])
+
+
+@pytest.mark.parametrize("lf", [np.full((3, 3, 9, 9), 0.3), ONE_VALID_VIEW])
 @pytest.mark.parametrize("aperture", [1, 2])
 def test_default_focus_without_parallax_returns_the_view(lf, aperture):
-    np.testing.assert_allclose(lfgmm.refocus(lf, aperture=aperture), lf[0, 0], atol=1e-5)
+    np.testing.assert_allclose(lfgmm.refocus(lf, aperture=aperture), lf[0, 1], atol=1e-5)
 
 
 @pytest.mark.parametrize("aperture", [1, 1.5])
@@ -238,8 +242,23 @@ def test_highlight_becomes_an_even_disc(monkeypatch):
         return ndimage.standard_deviation(disc) / disc.mean()
 
     assert measure_variation() < 0.2
-    monkeypatch.setattr(defocus, "smooth_sample_pattern", lambda image, _: image)
+    monkeypatch.setattr(averaging, "smooth_sample_pattern", lambda image, _: image)
     assert measure_variation() > 0.4
+
+
+def test_coarse_samples_of_large_views_match_full_ones(monkeypatch):
+    image = render_occluder((3, 3), 0, 0)[1, 1, :63, :, None]
+    blur_radius = np.where(image[..., 0] > 0.5, 0, -12).astype(np.float32)
+
+    def blur_image():
+        return defocus.blur_by_depth(image, blur_radius, TileExecutor(1))
+
+    expected = blur_image()
+    monkeypatch.setattr(averaging, "COARSE_SIZE", 32)
+    result = blur_image()
+    np.testing.assert_allclose(result[26:38, 26:38], image[26:38, 26:38], atol=0.002)
+    monkeypatch.setattr(averaging, "SAMPLE_COUNT_RANGE", (32, 32))
+    assert compute_psnr(result, expected) > compute_psnr(blur_image(), expected) + 6
 
 
 def test_command_uses_srgb_only_for_eight_bit_colour(run_cli):

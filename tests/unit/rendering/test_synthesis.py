@@ -6,7 +6,6 @@ from scipy import ndimage
 from support import VIEW_ORDERS, add_noise, compute_psnr, render_plane, render_scene, render_views
 
 import lfgmm
-from lfgmm.synthesis import blending
 from lfgmm.synthesis import renderer as synthesis
 
 SCENE = render_scene(size=(64, 64))
@@ -93,22 +92,6 @@ def test_camera_positions_are_calibrated(monkeypatch):
 
     monkeypatch.setattr(synthesis.ViewRenderer, "create", create_uncalibrated)
     assert calibrated > 1.03 * measure_detail()
-
-
-def test_dilated_outlines_improve_new_views(monkeypatch):
-    with_outlines = compute_psnr(synthesize_centre(CORNERS), TRUTH[2, 2])
-    monkeypatch.setattr(synthesis, "dilate_foreground", lambda disparity, _: disparity)
-    assert with_outlines > compute_psnr(synthesize_centre(CORNERS), TRUTH[2, 2]) + 0.1
-
-
-def test_consensus_suppresses_a_defect_of_one_source(monkeypatch):
-    truth = render_plane(1)
-    corners = truth[::4, ::4].copy()
-    corners[0, 0, 20:24, 20:24] += 0.5
-    with_consensus = compute_psnr(synthesize_centre(corners, sigma=0), truth[2, 2])
-    kernel = blending._blend_rows
-    monkeypatch.setattr(blending, "_blend_rows", lambda *a: kernel(*a[:8], False, *a[9:]))
-    assert with_consensus > compute_psnr(synthesize_centre(corners, sigma=0), truth[2, 2]) + 2
 
 
 SYNTHESES = {

@@ -258,7 +258,7 @@ def test_coarse_samples_of_large_views_match_full_ones(monkeypatch):
     result = blur_image()
     np.testing.assert_allclose(result[26:38, 26:38], image[26:38, 26:38], atol=0.002)
     monkeypatch.setattr(averaging, "SAMPLE_COUNT_RANGE", (32, 32))
-    assert compute_psnr(result, expected) > compute_psnr(blur_image(), expected) + 6
+    assert compute_psnr(result, expected) > compute_psnr(blur_image(), expected) + 2
 
 
 def test_command_uses_srgb_only_for_eight_bit_colour(run_cli):

@@ -1,12 +1,14 @@
 """Few photons: their distribution, what clipping does to it, and zero counts."""
 
 import numpy as np
-from scipy import special
+from scipy import ndimage, special
 
 from lfgmm.core.types import Array
+from lfgmm.noise.model import Noise
 
 MAX_POISSON_RATE = 12  # photons; more are nearly Gaussian
 PHOTON_COUNTS = np.arange(4 * MAX_POISSON_RATE)
+BIAS_WINDOW_SIZE = 21  # pixels; 25 views then hold a thousand photons at 0.1 per pixel
 MAX_GAP_FRACTION = 0.05  # clipped noise has over 0.38 as many values within sigma / 2 as at black
 
 
@@ -52,6 +54,24 @@ def compute_clipping_effect(clipped_fraction: Array, relative_gain: float) -> tu
         np.interp(-clipped_fraction, -fractions, (means - distances) / variances**0.5),
         np.interp(-clipped_fraction, -fractions, (squares - means**2) / variances),
     )
+
+
+def conserve_photons(estimate: Array, observed: Array, noise: Noise) -> None:
+    """Scale views (view, y, x, channel) in place to the observed local mean, at low counts.
+
+    The inverse of the stabilising transform is convex there, so it turns any error into a bias.
+    """
+    ranges = noise.offsets + MAX_POISSON_RATE * noise.gains - noise.levels[:, 0]
+    for channel in np.flatnonzero((ranges > 0) & np.isinf(noise.limits[0])):
+        plane = estimate[..., channel]
+        heights = plane - np.float32(noise.levels[channel, 0] - noise.gains[channel] / 2)
+        # Proportional to the counts plus a half, and zero again where they are nearly Gaussian.
+        weights = np.minimum(heights, 2 * np.float32(ranges[channel]) - heights).clip(0)
+        residual = (observed[..., channel] - plane) * (heights < 2 * ranges[channel])
+        sums = np.stack([residual.sum(0), weights.sum(0)], dtype=np.float64)
+        for _ in range(2):
+            sums = ndimage.uniform_filter(sums, BIAS_WINDOW_SIZE, axes=(1, 2))
+        plane += weights * (sums[0] / (sums[1] + 1e-9 * ranges[channel]))
 
 
 def _compute_clipped_moments(means: Array) -> Array:

@@ -60,12 +60,11 @@ class VarianceCurve(NamedTuple):
         inner = np.linspace(0, 1, KNOT_COUNT - len(outer)) ** 3
         return self.low + (self.high - self.low) * np.r_[inner, outer]
 
-    def compute_relative_gain(self, black: float, min_read_noise: float) -> float:
-        """Return a photon's brightness over the standard deviation at the level `black`."""
+    def extrapolate(self, black: float) -> tuple[float, float]:
+        """Return the slope at `low`, and the variance that this tangent has at `black`."""
         first, bulge, last = self.coefficients
         gain = max(last - first + bulge, 0) / (self.high - self.low)
-        read_noise = max(first - gain * (self.low - black), min_read_noise**2) ** 0.5
-        return gain / read_noise if read_noise else 0.0
+        return gain, first - gain * (self.low - black)
 
 
 def fit_variance_curve(
@@ -73,7 +72,7 @@ def fit_variance_curve(
 ) -> VarianceCurve:
     """Alternate between the curve, the weights, and the correction for clipping that it implies.
 
-    `black` is the lower clipping level, and `min_read_noise` a bound on the deviation there.
+    `black` is the lower clipping level, and `min_read_noise` a bound on the deviation there, or 0.
     """
     # Constant areas, such as a black border, carry no information.
     is_used = np.minimum(cells.variance, cells.control) > min_sigma**2
@@ -95,8 +94,12 @@ def fit_variance_curve(
         weights = compute_noise_weights(control / expected)
         weights /= 1 + (variance / expected / MAX_VARIANCE_RATIO) ** (2 * WEIGHT_EXPONENT)
         curve = _fit_parabola(brightness, variance, expected, weights)
-        if np.isfinite(black):
-            relative_gain = curve.compute_relative_gain(black, min_read_noise)
+        if min_read_noise:
+            # Means and variances alone do not tell a little clipped read noise from none.
+            gain, read_variance = curve.extrapolate(black)
+            if read_variance < min_read_noise**2 < gain**2:
+                curve.coefficients[0] += min_read_noise**2 - read_variance
+            relative_gain = gain / max(read_variance, min_read_noise**2) ** 0.5
     return curve
 
 

@@ -61,6 +61,7 @@ def compute_residuals(blocks: Array) -> Residuals:
     axes = np.linalg.eigh(weighted @ weighted.mT)[1].mT[:, ::-1]  # from the other half
     count = max(int((view_count - 1) * CONTRAST_FRACTION), 1)
     contrasts = np.stack([axes[:, :, :count], axes[:, :, : 2 * count][:, :, -count:]])
+    contrasts = np.ascontiguousarray(contrasts)  # so that BLAS multiplies them
     values = (contrasts @ vectors).reshape(2, block_count, 2, count, 2, *patch_shape)
     return Residuals(
         _split_diagonals(blocks).swapaxes(2, 3).reshape(-1, view_count, *patch_shape),

@@ -1,7 +1,7 @@
 """The transform that makes noise white with variance 1, and its unbiased inverse."""
 
 import numpy as np
-from scipy import fft, ndimage, special
+from scipy import fft, special
 
 from lfgmm.core.jit import compile_kernel
 from lfgmm.core.types import Array
@@ -11,8 +11,6 @@ from lfgmm.noise.model import Noise, compute_psd_basis
 QUANTILE_COUNT = 48  # of the noise, over which expectations are taken
 # As 3/8 in Anscombe's transform, in photons. Less keeps the variance nearer to 1 below one photon.
 ANSCOMBE_OFFSET = 0.06
-MIN_LOW_COUNT_SLOPE = 0.16  # of the deviation over brightness, which 10 photons have
-BIAS_WINDOW_SIZE = 21  # pixels
 INDEX_SIZE = 1024  # cells of the uniform index into a table's knots
 
 
@@ -55,28 +53,6 @@ def destabilize(stabilized: Array, noise: Noise, window: tuple[slice, ...]) -> A
         tables = np.tile(brightness, (len(factors), 1))
         interpolate_tables(stabilized, channel, expectation / factors[:, None], tables, result)
     return result
-
-
-def correct_low_count_bias(estimate: Array, observed: Array, noise: Noise) -> None:
-    """Scale views (view, y, x, channel) in place to the observed local mean, at low counts.
-
-    The distribution of a few photons is too far from any that `destabilize` could assume.
-    """
-    for channel, (knots, deviations) in enumerate(zip(noise.levels, noise.deviations, strict=True)):
-        is_steep = np.diff(deviations) > MIN_LOW_COUNT_SLOPE * np.diff(knots)
-        if np.isfinite(noise.limits[0, channel]) or not is_steep.any():
-            continue
-        max_brightness = knots[1:][is_steep].max()
-        plane = estimate[..., channel]
-        # Proportional to the counts, and zero from twice `max_brightness`.
-        height = (plane - np.float32(knots[0])).clip(0)
-        weights = np.minimum(height, 2 * np.float32(max_brightness - knots[0]) - height).clip(0)
-        weights += np.float32(0.05 * (max_brightness - knots[0])) * (plane < max_brightness)
-        residual = (observed[..., channel] - plane) * (weights > 0)
-        sums = np.stack([residual.sum(0), weights.sum(0)])
-        for _ in range(2):
-            sums = ndimage.uniform_filter(sums, BIAS_WINDOW_SIZE, axes=(1, 2))
-        plane += weights * (sums[0] / (sums[1] + 1e-3 * sums[1].mean() + np.float32(1e-30)))
 
 
 def _integrate_curve(noise: Noise, channel: int) -> tuple[Array, Array]:

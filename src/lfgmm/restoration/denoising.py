@@ -14,6 +14,7 @@ from lfgmm.execution.executor import TileExecutor
 from lfgmm.execution.tiling import TILE_SIZE, Tile, create_tile_reader, plan_tiles
 from lfgmm.networks.refiner import Refiner
 from lfgmm.noise import Noise, whitening
+from lfgmm.noise.counts import conserve_photons
 from lfgmm.noise.estimation import is_negligible, is_worth_removing, resolve_noise
 from lfgmm.noise.observation import locate_defects
 from lfgmm.noise.risk import limit_risk, limit_spectral_risk
@@ -22,9 +23,10 @@ from lfgmm.operators import Identity
 from lfgmm.priors.adaptive import AdaptiveDenoiser, Strides
 from lfgmm.restoration.problem import InverseProblem
 
-# Values farther from the median, in deviations of the noise, are not denoised: a highlight would
-# dominate its cluster, and the refiner was not trained on it. It is the range of 8-bit data.
-MAX_SIGNAL_TO_NOISE = 255
+# Values are denoised up to twice the interdecile range from the median, since a highlight would
+# dominate its cluster. In deviations of the noise, that distance is at least the range of 8-bit
+# data, and at most what float32 moments resolve.
+HIGHLIGHT_DISTANCE_RANGE = (255, 1000)
 LARGE_TILE_SIZE = 272  # for views that are larger still: large tiles have the least halo
 TILE_COPY_COUNT = 6  # see `plan_tiles`
 MAX_JOINT_HALO = 40  # pixels: views with more parallax add little to each other, at a high cost
@@ -97,7 +99,7 @@ def denoise_view_stack(
     views = whitening.correlate(views, noise)
     views += highlights
     denoised = whitening.destabilize(views, noise, stack.window)
-    whitening.correct_low_count_bias(denoised, observed, noise)
+    conserve_photons(denoised, observed, noise)
     for view, result in zip(observed, denoised, strict=True):
         if (view[-1, -1] == view[0, 0]).all() and (view == view[0, 0]).all():  # a dead view
             result[:] = view
@@ -105,9 +107,10 @@ def denoise_view_stack(
 
 
 def _split_highlights(views: Array, valid: Array | slice) -> tuple[Array, Array | float]:
-    """Return stabilised `views` within `MAX_SIGNAL_TO_NOISE` of their median, and the remainder."""
-    median = np.median(views[valid, ::8, ::8], (0, 1, 2))
-    low, high = median - MAX_SIGNAL_TO_NOISE, median + MAX_SIGNAL_TO_NOISE
+    """Return stabilised `views` clipped far from their median, and what was clipped."""
+    dark, median, bright = np.quantile(views[valid, ::8, ::8], [0.1, 0.5, 0.9], (0, 1, 2))
+    distance = np.clip(2 * (bright - dark), *HIGHLIGHT_DISTANCE_RANGE)
+    low, high = np.array([median - distance, median + distance], np.float32)
     if low.max() <= views.min() and views.max() <= high.min():
         return views, 0.0
     bounded = views.clip(low, high)

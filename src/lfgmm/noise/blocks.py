@@ -40,6 +40,14 @@ def sample_blocks(stack: ViewStack, cost_volume: CostVolume, max_count: int) -> 
     return AlignedBlocks(blocks, stack.valid_view_mask, stack.window)
 
 
+def find_dense_blocks(pixels: Array) -> Array:
+    """Mark the blocks (block, view, ...) in which most values differ from the previous view's.
+
+    The others are saturated or have few photons, and show only the scene's correlations.
+    """
+    return np.mean(pixels != np.roll(pixels, 1, 1), tuple(range(1, pixels.ndim))) > 0.5
+
+
 def _select_corners(stack: ViewStack, size: Array, max_count: int) -> Array:
     """Select block corners (block, 2) at random, but so that sparse objects are among them."""
     valid_indices = np.flatnonzero(stack.valid_view_mask)

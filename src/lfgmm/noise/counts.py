@@ -1,5 +1,7 @@
 """Few photons: their distribution, what clipping does to it, and zero counts."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import ndimage, special
 
@@ -9,6 +11,8 @@ from lfgmm.noise.model import Noise
 MAX_POISSON_RATE = 12  # photons; more are nearly Gaussian
 PHOTON_COUNTS = np.arange(4 * MAX_POISSON_RATE)
 BIAS_WINDOW_SIZE = 21  # pixels; 25 views then hold a thousand photons at 0.1 per pixel
+MAX_GAIN_RATIO = 2  # between the fitted gain and the step of photon counts
+LATTICE_TOLERANCE = 0.01  # of the counts, that may be off the lattice
 MAX_GAP_FRACTION = 0.05  # clipped noise has over 0.38 as many values within sigma / 2 as at black
 
 
@@ -26,6 +30,29 @@ def estimate_min_read_noise(values: Array, black: float) -> float:
     heights = values[values > black] - black
     fraction = special.erf(0.5**0.5) * (values.size - heights.size) / heights.size  # within sigma
     return float(np.quantile(heights, min(fraction, 0.5)))
+
+
+def match_poisson_model(noise: Noise, values: Array, blacks: Array) -> Noise:
+    """Return the exact model if `values` (channel, sample) count photons, and otherwise `noise`.
+
+    Counts are multiples of one step above `blacks`, and the fitted gain agrees with that step.
+    Sparse counts have too few samples for the fit alone.
+    """
+    heights = values - blacks[:, None]
+    # A low quantile, since a repaired defect can lie between two counts.
+    steps = np.array([[np.quantile(h[h > 0], LATTICE_TOLERANCE, method="higher")] for h in heights])
+    ratios = noise.gains[:, None] / steps
+    if not ((ratios > 1 / MAX_GAIN_RATIO) & (ratios < MAX_GAIN_RATIO)).all():
+        return noise
+    counts = heights / steps
+    if abs(counts - np.rint(counts))[counts > 0].mean() > LATTICE_TOLERANCE:
+        return noise
+    roots = np.linspace(0, 1, noise.levels.shape[1]) ** 2 * np.sqrt(2 * counts.max())
+    return replace(
+        Noise.white(float(np.mean(steps * heights)) ** 0.5, noise.view_factors.shape, noise.limits),
+        levels=blacks[:, None] + steps * roots**2,
+        deviations=steps * roots.clip(roots[1] / 2),
+    )
 
 
 def compute_poisson_probabilities(rates: Array) -> Array:

@@ -12,15 +12,20 @@ from scipy import optimize
 
 from lfgmm.core.types import Array
 from lfgmm.noise.counts import compute_clipping_effect
+from lfgmm.noise.model import SIGNIFICANCE
 
 KNOT_COUNT = 32
 ITERATION_COUNT = 8
+# A constant, a line and a parabola, as the matrices that give `VarianceCurve.coefficients`.
+NESTED_MODELS = (np.array([[1.0], [0], [1]]), np.eye(3)[:, ::2], np.eye(3))
+ROUNDING_ERROR = 4 * np.finfo(np.float32).eps
 # These constants were tuned on the eight benchmark scenes, under random exposures and sensors.
 MAX_CLIPPED_FRACTION = 0.6  # of a cell's values; beyond that, the variance is not measurable
 INITIAL_BIN_COUNT = 8  # of brightness, with equal numbers of cells
 INITIAL_QUANTILE = 0.25  # of the controls in each bin
 TAIL_FRACTION = 0.01  # of the weight, beyond each end of the fitted range and below its floor
 WEIGHT_EXPONENT = 5
+MIN_RESOLVED_GAIN = 2.5  # over the read noise; the histogram then gives the latter exactly
 MAX_VARIANCE_RATIO = 3  # over the curve; beyond it, a cell holds content that its control missed
 
 
@@ -74,8 +79,9 @@ def fit_variance_curve(
 
     `black` is the lower clipping level, and `min_read_noise` a bound on the deviation there, or 0.
     """
-    # Constant areas, such as a black border, carry no information.
-    is_used = np.minimum(cells.variance, cells.control) > min_sigma**2
+    # Areas without noise, such as a black border, carry no information.
+    resolution = np.maximum(ROUNDING_ERROR * abs(cells.brightness), min_sigma)
+    is_used = np.minimum(cells.variance, cells.control) > resolution**2
     is_used &= cells.fraction_below + cells.fraction_above < MAX_CLIPPED_FRACTION
     curve = VarianceCurve(0, abs(cells.brightness).max() + min_sigma, np.zeros(3), min_sigma**2)
     if not is_used.any():
@@ -95,11 +101,12 @@ def fit_variance_curve(
         weights /= 1 + (variance / expected / MAX_VARIANCE_RATIO) ** (2 * WEIGHT_EXPONENT)
         curve = _fit_parabola(brightness, variance, expected, weights)
         if min_read_noise:
-            # Means and variances alone do not tell a little clipped read noise from none.
             gain, read_variance = curve.extrapolate(black)
-            if read_variance < min_read_noise**2 < gain**2:
-                curve.coefficients[0] += min_read_noise**2 - read_variance
-            relative_gain = gain / max(read_variance, min_read_noise**2) ** 0.5
+            relative_gain = gain / min_read_noise
+            if relative_gain > MIN_RESOLVED_GAIN:
+                correction = [min_read_noise**2 - read_variance, 0, 0]
+                coefficients = (curve.coefficients + correction).clip(0)
+                curve = curve._replace(coefficients=coefficients, floor=min_read_noise**2)
     return curve
 
 
@@ -119,20 +126,27 @@ def _compute_lower_envelope(brightness: Array, variance: Array) -> Array:
 def _fit_parabola(
     brightness: Array, variance: Array, expected: Array, weights: Array
 ) -> VarianceCurve:
-    """Minimise the weighted squares of the error in `variance`, relative to `expected`."""
+    """Minimise the weighted squares of the error in `variance`, relative to `expected`.
+
+    The curve has a slope, or a curvature, only if that improves the fit significantly.
+    """
     (low, high), (floor, _) = (
         np.quantile(a, [TAIL_FRACTION, 1 - TAIL_FRACTION], weights=weights, method="inverted_cdf")
         for a in (brightness, variance)
     )
-    # Where brightness varies by less than the noise, the slope is not identifiable.
-    terms = np.eye(3) if high - low > floor**0.5 else np.array([[1.0], [0], [1]])
-    high = max(high, low + floor**0.5)
+    high = max(high, low + floor**0.5)  # within the noise, the slope is not identifiable
     position = (brightness - low) / (high - low)
-    scales = np.sqrt(weights) * (position <= 1) / expected
-    design = _compute_basis(position.clip(0, 1)) @ terms * (floor * scales)[:, None]
-    return VarianceCurve(
-        low, high, floor * terms @ optimize.nnls(design, variance * scales)[0], floor
-    )
+    roots = np.sqrt(weights) * (position <= 1)
+    design = _compute_basis(position.clip(0, 1)) * (roots * floor / expected)[:, None]
+    target = roots * variance / expected
+    best_cost = np.inf
+    for terms in NESTED_MODELS:
+        solution = terms @ optimize.nnls(design @ terms, target)[0]
+        squares = (design @ solution - target) ** 2
+        error_variance = np.average(squares, weights=weights)
+        if squares.sum() + SIGNIFICANCE**2 * error_variance < best_cost:
+            best_cost, coefficients = squares.sum(), floor * solution
+    return VarianceCurve(low, high, coefficients, floor)
 
 
 def _compute_basis(position: Array) -> Array:

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from lfgmm.core.types import Array
-from lfgmm.noise.blocks import AlignedBlocks
+from lfgmm.noise.blocks import AlignedBlocks, find_dense_blocks
 from lfgmm.noise.correlation import fit_correlations
-from lfgmm.noise.counts import estimate_min_read_noise, is_count_data
+from lfgmm.noise.counts import estimate_min_read_noise, is_count_data, match_poisson_model
 from lfgmm.noise.curve import Cells, compute_noise_weights, fit_variance_curve
 from lfgmm.noise.model import Noise
 from lfgmm.noise.residuals import PATCH_SIZE, Residuals, compute_residuals
@@ -33,6 +33,10 @@ def fit_noise(
     cells = [_measure_cells(part, limits) for part in residuals]
     max_values = np.max([part.max((0, 1, 3, 4)) for part in blocks], 0)
     noise = _fit_curves(noise, cells, min_read_noise, max_values, min_sigma)
+    if np.isfinite(clipping_levels[0]).all() and np.isinf(limits[0]).all():
+        values = np.hstack([np.moveaxis(part, 2, 0).reshape(part.shape[2], -1) for part in blocks])
+        if (exact := match_poisson_model(noise, values, clipping_levels[0])) is not noise:
+            return exact
 
     noise = fit_view_factors(noise, samples, valid_view_mask)
     if np.ptp(noise.view_factors[valid_view_mask]):
@@ -42,9 +46,9 @@ def fit_noise(
         noise = _fit_curves(noise, cells, min_read_noise, max_values, min_sigma)
 
     patches = [
-        _weigh_patches(noise, part.values[0], table)
+        _weigh_patches(noise, part.values[0, is_dense], table[:, is_dense])
         for part, table in zip(residuals, cells, strict=True)
-        if part.has_spectrum
+        if part.has_spectrum and (is_dense := find_dense_blocks(part.observed)).any()
     ]
     return fit_correlations(noise, np.concatenate(patches)) if patches else noise
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from lfgmm.core.types import Array
-from lfgmm.noise.blocks import MIN_BLOCK_COUNT, AlignedBlocks
+from lfgmm.noise.blocks import MIN_BLOCK_COUNT, AlignedBlocks, find_dense_blocks
 from lfgmm.noise.model import Noise
 from lfgmm.noise.residuals import compute_robust_weights
 
@@ -20,9 +20,7 @@ def fit_view_factors(noise: Noise, samples: list[AlignedBlocks], valid_view_mask
     squared_errors = np.zeros(valid_view_mask.shape)
     for window, valid in {sample.window: sample.valid_view_mask for sample in samples}.items():
         blocks = np.concatenate([sample.pixels for sample in samples if sample.window == window])
-        # Where most values are saturated or count no photon, the regression is singular.
-        is_varying = blocks[:, valid] != np.roll(blocks[:, valid], 1, 1)
-        blocks = blocks[is_varying.mean((1, 2, 3, 4)) > 0.5]
+        blocks = blocks[find_dense_blocks(blocks[:, valid])]
         if len(blocks) >= MIN_BLOCK_COUNT and blocks[0, 0].size > 2 * len(valid):
             fit = _fit_window(noise, blocks[:: len(blocks) // MAX_BLOCK_COUNT + 1], valid)
             shape = (2, *log_variances[window].shape)

@@ -81,15 +81,14 @@ def denoise_view_stack(
 ) -> Array:
     """Return the denoised views (view, y, x, channel) of one tile."""
     observed = stack.pixels
-    views = whitening.stabilize(observed, noise, stack.window)
+    valid = slice(None) if stack.valid_view_mask.all() else stack.valid_view_mask
+    views, highlights = _split_highlights(whitening.stabilize(observed, noise, stack.window), valid)
     defects, cost_volume = locate_defects(replace(stack, pixels=views), noise, disparity_range)
     views = defects.repair(views)
     if noise.stripes.any():
         factors = noise.view_factors[stack.window].reshape(-1, 1, 1).astype(np.float32)
         views = remove_stripes(replace(stack, pixels=views), factors, cost_volume, noise.stripes)
 
-    valid = slice(None) if stack.valid_view_mask.all() else stack.valid_view_mask
-    views, highlights = _split_highlights(views, valid)
     whitened = whitening.decorrelate(views, noise)
     denoiser = AdaptiveDenoiser(cost_volume, refiner, strides)
     views = denoiser.denoise(replace(stack, pixels=whitened), 1)
@@ -97,7 +96,9 @@ def denoise_view_stack(
     views = limit_risk(views, whitened, _compute_whitened_variances(observed, noise))
     del whitened
     views = whitening.correlate(views, noise)
-    views += highlights
+    if highlights is not None:
+        highlights[*defects.indices.T] = 0
+        views += highlights
     denoised = whitening.destabilize(views, noise, stack.window)
     conserve_photons(denoised, observed, noise)
     for view, result in zip(observed, denoised, strict=True):
@@ -106,13 +107,13 @@ def denoise_view_stack(
     return denoised
 
 
-def _split_highlights(views: Array, valid: Array | slice) -> tuple[Array, Array | float]:
-    """Return stabilised `views` clipped far from their median, and what was clipped."""
+def _split_highlights(views: Array, valid: Array | slice) -> tuple[Array, Array | None]:
+    """Return stabilised `views` clipped far from their median, and what was clipped, if any."""
     dark, median, bright = np.quantile(views[valid, ::8, ::8], [0.1, 0.5, 0.9], (0, 1, 2))
     distance = np.clip(2 * (bright - dark), *HIGHLIGHT_DISTANCE_RANGE)
     low, high = np.array([median - distance, median + distance], np.float32)
     if low.max() <= views.min() and views.max() <= high.min():
-        return views, 0.0
+        return views, None
     bounded = views.clip(low, high)
     return bounded, views - bounded
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from lfgmm.analysis import SceneAnalysis
 from lfgmm.analysis.geometry import ParallaxGeometry
-from lfgmm.core.levels import Normalization
+from lfgmm.core.levels import Levels, Normalization
 from lfgmm.core.types import Array, Shape
 from lfgmm.core.view_stack import ViewStack
 from lfgmm.execution.output import write_region
@@ -49,7 +49,7 @@ def solve_upsampling(problem: InverseProblem[Downsample]) -> None:
         problem.operator.blur,
         selection,
         statistics.geometry,
-        statistics.normalization,
+        _limit_scale(statistics.normalization),
         noise if is_worth_removing(noise, problem.sigma is None, statistics) else None,
     )
     tiles = _plan_selected_tiles(lf.shape, job.geometry.halo + NETWORK_HALO, factor, selection)
@@ -57,6 +57,13 @@ def solve_upsampling(problem: InverseProblem[Downsample]) -> None:
         job, create_tile_reader(lf), tiles, "upsampling"
     ):
         write_region(problem.out, selection.get_output_box(tile.upscale(factor)), result)
+
+
+def _limit_scale(normalization: Normalization) -> Normalization:
+    """Give the scene between the highlights of HDR data the contrast that the networks expect."""
+    black, white = normalization.levels
+    white = min(white, black + normalization.tone_curve.knee)
+    return normalization._replace(levels=Levels(black, white))
 
 
 def _plan_selected_tiles(shape: Shape, halo: int, factor: int, selection: Selection) -> list[Tile]:

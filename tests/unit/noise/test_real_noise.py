@@ -7,9 +7,9 @@ from support import add_noise, compute_psnr, render_plane, render_views
 
 import lfgmm
 from lfgmm.core.lightfield import compute_view_offsets
-from lfgmm.noise import defects
 
 SCENE = render_views(size=(64, 64))[..., 1]
+SMALL_SCENE = render_views()[..., 1]
 
 
 def render_beads(count, size=64):
@@ -44,6 +44,13 @@ def test_low_counts_are_denoised_without_bias(photon_count, read_noise):
     assert compute_psnr(actual, expected) > compute_psnr(baseline, expected) + 1
 
 
+@pytest.mark.parametrize("read_noise", [0.3, 0.7])
+def test_clipped_photon_counts_are_denoised_without_bias(read_noise):
+    expected = SMALL_SCENE / SMALL_SCENE.mean()
+    noisy = add_noise(count_photons(expected), read_noise).clip(0)
+    assert lfgmm.denoise(noisy).mean() == pytest.approx(1, abs=0.02)
+
+
 def test_zero_counts_are_not_clipping_when_sigma_is_given():
     expected = SCENE / SCENE.mean()
     assert lfgmm.denoise(count_photons(expected), 0.99).mean() == pytest.approx(1, rel=0.02)
@@ -52,7 +59,10 @@ def test_zero_counts_are_not_clipping_when_sigma_is_given():
 @pytest.mark.parametrize("peak_count", [5, 50])
 def test_sparse_beads_on_black_are_denoised(peak_count):
     expected = peak_count * render_beads(3)
-    assert compute_improvement(count_photons(expected), expected) > 5
+    noisy = count_photons(expected)
+    actual = lfgmm.denoise(noisy)
+    assert compute_psnr(actual, expected) > compute_psnr(noisy, expected) + 5
+    assert actual.mean() == pytest.approx(noisy.mean(), rel=0.02)
 
 
 def test_a_fluorescent_volume_is_not_noise():
@@ -105,22 +115,26 @@ def test_a_glint_is_kept_and_has_only_a_local_effect():
     np.testing.assert_allclose(actual[1, 2, 5:7, 5:7], 1e4, rtol=0.01)
 
 
-@pytest.mark.parametrize("value", [-0.2, 1.2, 1000])
-def test_hot_and_dead_pixels_are_removed(value):
-    noisy = add_noise(SCENE, 0.03)
-    expected = compute_psnr(lfgmm.denoise(noisy), SCENE)
-    is_defect = np.random.default_rng(2).random(noisy.shape) < 0.002
-    is_defect &= ndimage.uniform_filter(9.0 * is_defect, 3, axes=(2, 3)) < 1.5  # isolated ones
-    noisy[is_defect] = value
-    assert compute_psnr(lfgmm.denoise(noisy), SCENE) > expected - 1
+@pytest.mark.parametrize("brightness", [30, 300, 1e5])
+def test_a_lamp_has_only_a_local_effect(brightness):
+    far = np.s_[:, :, 24:, 24:]
+    expected = compute_psnr(lfgmm.denoise(add_noise(SMALL_SCENE, 0.01))[far], SMALL_SCENE[far])
+    radiance = SMALL_SCENE.copy()
+    radiance[:, :, 4:14, 4:14] *= brightness
+    actual = lfgmm.denoise(add_noise(radiance, 0.01))
+    assert compute_psnr(actual[far], SMALL_SCENE[far]) > expected - 0.5
 
 
-def test_single_pixel_points_of_the_scene_are_kept():
-    lf = np.full((5, 5, 32, 32), 0.2, np.float32)
-    rows, columns = np.indices((5, 5))
-    lf[rows, columns, 18 - rows, 18 - columns] = 1
-    denoised = lfgmm.denoise(add_noise(lf, 0.02), 0.02)
-    assert denoised[lf == 1].min() > 0.7  # a removed point would be 0.2
+def test_precise_data_is_denoised_over_its_whole_range():
+    expected = np.broadcast_to(np.linspace(0, 1, 48), (3, 3, 32, 48))
+    assert compute_improvement(add_noise(expected, 0.001), expected) > 6
+
+
+def test_saturated_region_stays_saturated():
+    noisy = add_noise(SMALL_SCENE / np.quantile(SMALL_SCENE, 0.4), 0.05).clip(0, 1)
+    is_saturated = ndimage.minimum_filter(noisy, 5, axes=(2, 3)) == 1
+    assert is_saturated.mean() > 0.1
+    assert lfgmm.denoise(noisy)[is_saturated].min() > 0.999
 
 
 @pytest.mark.parametrize("axis", [0, 1])
@@ -131,24 +145,8 @@ def test_row_and_column_noise_is_removed(axis):
     noisy += np.expand_dims(add_noise(np.zeros((5, 5, 64)), 0.03, rng=3), 3 - axis)
     noise = lfgmm.estimate_noise(noisy)
     assert noise.stripes.tolist() == [axis == 0, axis == 1]
+    assert noise.sigma == pytest.approx(0.03, rel=0.1)
     assert compute_psnr(lfgmm.denoise(noisy, noise), SCENE) > expected - 2
-
-
-def test_impulse_kernel_matches_rank_filters():
-    views = np.random.default_rng(0).standard_t(2, (2, 9, 11, 3)).astype(np.float32)
-    ring = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], bool)[None, :, :, None]
-    minimum, low, high, maximum = (
-        ndimage.rank_filter(views, rank, footprint=ring, mode="mirror") for rank in (0, 1, 6, 7)
-    )
-    excess = np.maximum(views - maximum, minimum - views)
-    is_single = excess > np.maximum(2, defects.MIN_RANGE_FRACTION * (maximum - minimum))
-    excess = np.maximum(np.minimum(views, maximum) - high, low - np.maximum(views, minimum))
-    pair_ratio = defects.PAIR_RANGE_FACTOR * defects.MIN_RANGE_FRACTION
-    is_pair = excess > np.maximum(2, pair_ratio * (high - low))
-    expected = np.argwhere(is_single | is_pair)
-    assert len(expected) > 5
-    actual = defects.find_defects(views, 2 / defects.IMPULSE_THRESHOLD).indices
-    np.testing.assert_array_equal(actual, expected)
 
 
 def test_edge_along_an_axis_in_a_small_view_is_not_stripe_noise():

@@ -1,10 +1,13 @@
 import numpy as np
 import pytest
 from scipy import ndimage
+from support import add_noise, compute_psnr, render_views
 
+import lfgmm
 from lfgmm.noise.risk import limit_risk, limit_spectral_risk
+from lfgmm.restoration import denoising
 
-NOISE, WHITE_SIGNAL = np.random.default_rng(0).standard_normal((2, 25, 48, 48, 1), np.float32)
+NOISE, WHITE_SIGNAL = np.random.default_rng(0).standard_normal((2, 25, 64, 64, 1), np.float32)
 SPECKLE = ndimage.gaussian_filter(WHITE_SIGNAL, 1, axes=(1, 2))
 ZEROS = np.zeros_like(NOISE)
 
@@ -34,3 +37,22 @@ def test_weak_signal_is_partly_recovered():
 @pytest.mark.parametrize("sigma", [0, 0.7, 1, 1.3])
 def test_white_noise_of_any_level_gives_no_signal(sigma):
     assert np.mean(limit_spectral_risk(ZEROS, sigma * NOISE) ** 2) < 2e-4
+
+
+def test_denoise_keeps_more_speckle_with_the_spectral_safeguard(monkeypatch):
+    truth = render_views(size=(64, 64))[..., 0] + 0.08 * SPECKLE.reshape(5, 5, 64, 64)
+    noisy = truth + 0.08 * NOISE.reshape(truth.shape)
+    psnr = compute_psnr(lfgmm.denoise(noisy, 0.08), truth)
+    monkeypatch.setattr(denoising, "limit_spectral_risk", lambda estimate, _: estimate)
+    assert psnr > compute_psnr(lfgmm.denoise(noisy, 0.08), truth) + 0.1
+
+
+def test_denoise_survives_a_prior_that_fails_in_one_region(monkeypatch):
+    def denoise_badly(self, stack, sigma):
+        return stack.pixels + 30 * (np.arange(48) < 16)[:, None].astype(np.float32)
+
+    truth = render_views((3, 3))
+    noisy = add_noise(truth, 0.02)
+    monkeypatch.setattr(denoising.AdaptiveDenoiser, "denoise", denoise_badly)
+    monkeypatch.setattr(denoising, "limit_spectral_risk", lambda estimate, _: estimate)
+    assert compute_psnr(lfgmm.denoise(noisy, 0.02), truth) > compute_psnr(noisy, truth) - 0.1

@@ -102,6 +102,19 @@ def test_outlier_has_local_effect():
     assert abs(result).max() < 4000
 
 
+def test_lamp_causes_neither_loss_elsewhere_nor_ringing_below_black():
+    truth = render_views((3, 3), (64, 64))[..., 1]
+    radiance = truth.copy()
+    radiance[:, :, 5:16, 5:16] = 800
+    ordinary, actual = (
+        upsample_central_view(add_noise(Downsample(truth.shape, 2).forward(lf), 0.03))
+        for lf in (truth, radiance)
+    )
+    expected = compute_psnr(ordinary[32:], truth[1, 1, 32:])
+    assert compute_psnr(actual[32:], truth[1, 1, 32:]) > expected - 1.5
+    assert actual.min() > -truth.max()
+
+
 def test_kernel_array_equals_named_blur():
     truth = render_views((3, 3))
     noisy = add_noise(Downsample(truth.shape, 3).forward(truth), 2 / 255)

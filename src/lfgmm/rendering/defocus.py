@@ -56,7 +56,8 @@ def blur_by_depth(
     origin = np.zeros((1, 2))
     calibration = Calibration.create_nominal(origin, image.shape[2], (0, 0))
     renderer = ViewRenderer.create(image[None], origin, calibration, {0: blur_radius})
-    return integrate_aperture(renderer, *samples, np.zeros(1), tile_executor)[0]
+    view_offsets, weights = samples
+    return integrate_aperture(renderer, view_offsets, weights, np.zeros(1), tile_executor)[0]
 
 
 def fuse_views(analysis: SceneAnalysis) -> Array:

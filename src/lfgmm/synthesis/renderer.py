@@ -79,8 +79,8 @@ class ViewRenderer:
             project_disparity(self.disparity_maps[index], offset)
             for index, offset in zip(sources, offsets, strict=True)
         ]
-        shape = (1, 2 * SLOT_COUNT, *self.view_shape)
-        for tile in plan_tiles(shape, HALO, window=shape[:2], tile_size=16 * HALO, align=4):
+        shape = (1, 2 * SLOT_COUNT, *self.view_shape)  # the candidates, as one row of views
+        for tile in plan_tiles(shape, HALO, window=shape[:2], tile_size=24 * HALO, align=4):
             yield (
                 tile,
                 warp_candidates(splines, projections, weights, offsets, shifts, tile.outer[2:]),
@@ -109,7 +109,8 @@ class ViewRenderer:
         splines: dict[int, Array] = {}
         maps: dict[int, Array] = {}
         for index in dict.fromkeys([nearest, *self.splines]):
-            coordinates = pixels + np.float32(plane * offsets[index] + shifts[index])[:, None, None]
+            shift = (plane * offsets[index] + shifts[index]).astype(np.float32)
+            coordinates = pixels + shift[:, None, None]
             image = warp_source(self.splines[index], coordinates)
             y, x = np.rint(coordinates).astype(np.intp)
             disparity = self.disparity_maps[index][y.clip(0, height - 1), x.clip(0, width - 1)]

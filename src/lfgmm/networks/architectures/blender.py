@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from lfgmm.networks.blender import FEATURE_COUNT, GEOMETRY_COUNT, OUTPUT_COUNT
 
-WIDTH = 32  # about 3,400 multiply-adds per pixel, which take as long as warping the sources
+WIDTH = 32  # about 3,400 multiply-adds per pixel, which take less time than warping four sources
 
 
 class BlenderModule(nn.Module):

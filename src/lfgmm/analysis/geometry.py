@@ -35,6 +35,12 @@ class ParallaxGeometry:
         """Pixels around a tile that contain its patches in the views up to two steps away."""
         return min(6 + math.ceil(2 * max(map(abs, self.disparity_range))), MAX_HALO)
 
+    def swap_near_and_far(self) -> "ParallaxGeometry":
+        """Return the geometry of the grid rotated by 180°, which has the same parallax."""
+        low, high = self.disparity_range
+        order = self.order._replace(turned=not self.order.turned)
+        return ParallaxGeometry(order, self.valid_view_mask, (-high, -low))
+
     def get_view_offsets(self, window: tuple[slice, ...]) -> Array:
         """Return the offsets (view, 2) of a window's views from its central view."""
         return self.order.get_view_offsets(self.valid_view_mask[window].shape).reshape(-1, 2)

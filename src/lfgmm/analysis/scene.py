@@ -1,13 +1,17 @@
 """The properties of a light field that all tasks and all tiles share."""
 
+import functools
 import math
+import warnings
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
 from lfgmm.analysis.disparity import estimate_view_disparity
 from lfgmm.analysis.geometry import ParallaxGeometry
-from lfgmm.analysis.order import ViewOrder, find_order
+from lfgmm.analysis.order import ViewOrder
+from lfgmm.analysis.orientation import CentralViews
 from lfgmm.core.lazy_slice import LazySlice
 from lfgmm.core.levels import Levels, Normalization, ToneCurve
 from lfgmm.core.lightfield import read_view, select_central_views
@@ -15,16 +19,12 @@ from lfgmm.core.types import Array, Sliceable
 from lfgmm.core.validation import check_finite
 from lfgmm.execution.executor import TileExecutor
 from lfgmm.imaging import photometry
-from lfgmm.imaging.colour import to_grey
-from lfgmm.imaging.resampling import average_blocks, downsample_mean
+from lfgmm.imaging.resampling import downsample_mean
 from lfgmm.stereo.calibration import get_downsampling_factor
-from lfgmm.stereo.depth_order import score_depth_order
-from lfgmm.stereo.estimation import DisparityEstimate, match_reference_view
+from lfgmm.stereo.estimation import DisparityEstimate
 from lfgmm.stereo.projection import merge_disparity
-from lfgmm.stereo.sweep import estimate_disparity_range
 from lfgmm.stereo.view_selection import select_farthest_views, select_matching_views
 
-THUMBNAIL_SIZE = 256  # pixels
 MIN_CLIPPED_FRACTION = 1e-4  # of the pixels that must share an extreme value to count as clipped
 CROP_RADIUS = 64  # pixels around a point in which its disparity is matched, beyond the parallax
 
@@ -66,9 +66,6 @@ class SceneAnalysis:
         self.tile_executor = tile_executor or TileExecutor()
         self._invert = invert
         rows, columns, height, width = source.shape[:4]
-        factor = min(math.ceil(math.sqrt(height * width) / THUMBNAIL_SIZE), height, width)
-        self._thumbnail_factor = factor
-        self._thumbnails = np.empty((rows, columns, height // factor, width // factor), np.float32)
         sampled_rows = photometry.select_sampled_rows(height)
         summaries = []
         for index in np.ndindex(rows, columns):
@@ -77,7 +74,6 @@ class SceneAnalysis:
             block_means = photometry.compute_block_means(view[sampled_rows])
             levels = photometry.estimate_view_levels(view[sampled_rows])
             summaries.append((extremes, counts, block_means, levels))
-            self._thumbnails[index] = average_blocks(to_grey(view), factor)
         view_extremes, view_counts, view_means, view_levels = map(
             np.array, zip(*summaries, strict=True)
         )
@@ -122,19 +118,21 @@ class SceneAnalysis:
     @cached_property
     def geometry(self) -> ParallaxGeometry:
         """The view order, the valid views and the disparity range."""
-        order = find_order(*self._central_thumbnails)
-        low, high = self.estimate_disparity_range(order)
-        geometry = ParallaxGeometry(order, self.valid_view_mask, (low, high))
-        threshold = -10 if order == ViewOrder() else 0
-        is_reversed = self.has_parallax and self._score_depth_order(geometry) < threshold
-        if is_reversed == bool(self._invert):
-            return geometry
-        return ParallaxGeometry(order._replace(turned=True), self.valid_view_mask, (-high, -low))
+        views = CentralViews(self.lf, self.valid_view_mask, self.normalization)
+        geometry, is_guess = views.resolve_geometry()
+        if is_guess and self._invert is False:
+            warnings.warn(
+                "a view axis is mirrored or transposed, and occlusions give only weak evidence of "
+                "near and far; if they are swapped in the result, pass invert=True (--invert)",
+                stacklevel=2,
+                skip_file_prefixes=(str(Path(__file__).parents[1]), functools.__file__),
+            )
+        return geometry.swap_near_and_far() if self._invert else geometry
 
     def estimate_disparity_range(self, order: ViewOrder) -> tuple[float, float]:
-        """Return the minimum and maximum disparity, with a margin, under the given view order."""
-        low, high = estimate_disparity_range(*self._get_valid_thumbnails(order))
-        return low * self._thumbnail_factor, high * self._thumbnail_factor
+        """Return the minimum and maximum disparity, with a margin, under a known view order."""
+        views = CentralViews(self.lf, self.valid_view_mask, self.normalization)
+        return views.estimate_geometry(order).disparity_range
 
     @cached_property
     def estimate(self) -> DisparityEstimate:
@@ -204,18 +202,6 @@ class SceneAnalysis:
             [[merge_disparity(maps, map_offsets, offset) for offset in row] for row in view_offsets]
         )
 
-    def _score_depth_order(self, geometry: ParallaxGeometry) -> float:
-        mask = self.valid_view_mask
-        offsets = geometry.order.get_view_offsets(mask.shape)[mask]
-        selected = select_matching_views(offsets, 8, max_distance=4)
-        offsets = offsets[selected] - offsets[selected[0]]
-        factor = get_downsampling_factor(self.lf.shape[2:4])
-        views = (read_view(self.lf, index) for index in np.argwhere(mask)[selected])
-        images = self.normalization.apply(np.stack([downsample_mean(v, factor) for v in views]))
-        low, high = geometry.disparity_range
-        estimate = match_reference_view(images, offsets, (low / factor, high / factor))
-        return score_depth_order(images, offsets, estimate)
-
     def _match_view(
         self, lf: Sliceable, geometry: ParallaxGeometry, view_offset: Array
     ) -> DisparityEstimate:
@@ -223,35 +209,15 @@ class SceneAnalysis:
             lf, geometry, self.normalization, view_offset, self.tile_executor
         )
 
-    @cached_property
-    def _central_thumbnails(self) -> tuple[Array, Array]:
-        """The central thumbnails without outliers and at equal contrast, and the valid ones."""
-        grid = self.valid_view_mask.shape
-        window = select_central_views(grid, 5)
-        if self.valid_view_mask[window].sum() < 2:
-            window = select_central_views(grid, max(grid))
-        levels = self.tone_curve.compress_levels(self.levels)
-        grey = self.tone_curve.compress(self._thumbnails[window]) - np.float32(levels.black)
-        grey = (grey / np.float32(levels.span or 1)).clip(-1, 2)
-        grey -= grey.mean((2, 3), keepdims=True)
-        coarse = average_blocks(grey, max(1, min(grey.shape[2:]) // 16))
-        return grey / (coarse.std((2, 3), keepdims=True) + 1e-6), self.valid_view_mask[window]
-
-    def _get_valid_thumbnails(self, order: ViewOrder) -> tuple[Array, Array]:
-        """Return the valid central thumbnails (view, y, x) and their offsets (view, 2)."""
-        grey, mask = self._central_thumbnails
-        return grey[mask], order.get_view_offsets(mask.shape)[mask]
-
 
 def _count_extremes(view: Array) -> tuple[Array, Array]:
     """Return a view's minimum and maximum (2, channel), and the numbers of pixels equal to them."""
-    planes = np.ascontiguousarray(view.reshape(-1, view.shape[2]).T)
-    extremes = check_finite(np.stack([planes.min(1), planes.max(1)]))
-    counts = [
-        [np.count_nonzero(plane == value) for plane, value in zip(planes, values, strict=True)]
-        for values in extremes
-    ]
-    return extremes, np.array(counts)
+    height, width, channel_count = view.shape
+    rows = view.reshape(height, -1)  # reductions over whole rows are several times faster
+    columns = np.stack([rows.min(0), rows.max(0)]).reshape(2, width, channel_count)
+    extremes = check_finite(np.stack([columns[0].min(0), columns[1].max(0)]))
+    counts = [(rows == np.tile(values, width)).sum(0, np.int32) for values in extremes]
+    return extremes, np.reshape(counts, columns.shape).sum(1)
 
 
 def _find_clipping_levels(extremes: Array, counts: Array, pixels_per_view: int) -> Array:

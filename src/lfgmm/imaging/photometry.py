@@ -8,9 +8,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from lfgmm.core.levels import Levels, ToneCurve
-from lfgmm.core.lightfield import read_view
-from lfgmm.core.types import Array, Sliceable
-from lfgmm.core.validation import check_finite
+from lfgmm.core.types import Array
 from lfgmm.imaging.colour import to_grey
 
 SAMPLED_ROW_COUNT = 32
@@ -21,14 +19,6 @@ TAIL_FRACTION = 0.005  # of the values that lie below the black level, and above
 # and at least a multiple of its own pixel-to-pixel difference, which noise alone does not.
 # The first rule finds a wide range of exposure, and the second lamps. 8-bit data hardly meets one.
 HDR_RULES = ((0.25, 1 / 64, 4), (0.9, 1 / 8, 8))
-
-
-def find_valid_views(source: Sliceable) -> Array:
-    """Return `SceneAnalysis.valid_view_mask`, reading only about 32 rows of each view."""
-    grid = source.shape[:2]
-    rows = (select_sampled_rows(source.shape[2]),)
-    samples = (check_finite(read_view(source, view, rows)) for view in np.ndindex(*grid))
-    return classify_views(map(compute_block_means, samples)).reshape(grid)
 
 
 def select_sampled_rows(height: int) -> slice:

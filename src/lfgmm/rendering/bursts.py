@@ -21,7 +21,7 @@ from lfgmm.stereo.burst_cameras import RANGE_QUANTILES, BurstCameras
 from lfgmm.stereo.burst_selection import register_frames, select_frames
 from lfgmm.stereo.burst_tracking import convert_to_grey, reduce_frame
 from lfgmm.stereo.calibration import Calibration
-from lfgmm.stereo.depth_order import score_occlusions as score_depth_order
+from lfgmm.stereo.depth_order import score_depth_order
 from lfgmm.stereo.estimation import estimate_disparity
 from lfgmm.stereo.projection import project_disparity
 from lfgmm.stereo.views import DisparityEstimate
@@ -33,7 +33,7 @@ POINT_COUNT = 1500
 COARSE_PIXEL_COUNT = 320 * 240  # of the first match, which the second one is rectified with
 MATCHING_PIXEL_COUNT = 960 * 540
 MATCHING_GRID_RADIUS = 4  # view steps; the matcher's constants are for a 9x9 grid
-KNOWN_SIGN_SCORE = 20  # in standard errors of `score_depth_order`
+KNOWN_SIGN_SCORE = 10  # in standard errors of `score_depth_order`
 SPARSE_MAP_SIZE = 96  # pixels along the longer side
 RANGE_MARGIN = 0.5  # of the tracks' disparity range, at each end, for objects without tracks
 GRID_RADIUS = 1.2  # in standard deviations of the camera positions

@@ -30,6 +30,13 @@ def compute_costs(views: MatchViews, candidates: Array, level_count: int) -> Arr
     )
 
 
+def compute_misfit(views: MatchViews, candidates: Array) -> Array:
+    """Return the log of the local variance (y, x) across all views, at the best of `candidates`."""
+    shifts = views.translations - candidates[:, None, None] * views.offsets
+    variances, _ = compute_variances(list(views.images), shifts, _list_subsets(views.offsets)[:1])
+    return np.log(_compute_local_minimum(variances) + np.float32(1e-12))
+
+
 def compute_variances(images: list[Array], shifts: Array, subsets: Array) -> Array:
     """Return two volumes (y, candidate, x) of the features of `images` at `shifts`.
 

@@ -11,26 +11,20 @@ The left view is changed only for `tilt`, and for half of an offset c that comes
 
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 from scipy import fft, ndimage
 
 from lfgmm.core.types import Array, Shape
-from lfgmm.imaging.colour import to_grey
 from lfgmm.imaging.interpolation import sample_image
-from lfgmm.imaging.resampling import average_blocks
-from lfgmm.stereo.features import match_corners, refine_matches
+from lfgmm.stereo.burst_tracking import PointTracker, convert_to_grey, is_trackable
 
-MAX_SEARCH_PIXEL_COUNT = 400 * 400  # of the pyramid level in which corners are matched
-MIN_IMAGE_SIZE = 64  # pixels; smaller pairs have too few corners, and are taken as rectified
-ROLL_ANGLES = np.radians([0, -10, 10, -20, 20]).tolist()
+# These values were set on rendered pairs, and checked on the Middlebury pairs.
+MAX_TRACKING_PIXEL_COUNT = 1280 * 720
 MIN_MATCH_COUNT = 20
-MIN_INLIER_FRACTION = 0.5
 MAX_TILT = np.tan(np.radians(25))
-INLIER_TOLERANCE = 0.8  # pixels of the search level
-HYPOTHESIS_COUNT = 400
-# In pixels. The rig absorbs smaller errors without resampling the input views.
-MIN_CORRECTION = 0.7
-MIN_OFFSET = 2
+INLIER_TOLERANCE = 0.8  # pixels of the tracked images
+MIN_CORRECTION = 0.7  # pixels; calibration absorbs smaller errors without resampling the views
 # Without enough matches, a pair is taken as rectified if its rows correlate this well.
 MIN_ROW_CORRELATION = 0.2
 
@@ -45,22 +39,19 @@ class Rectification(NamedTuple):
 def estimate_rectification(pair: Array) -> Rectification:
     """Fit the rectification of a pair (2, y, x, channel), or raise if it has none."""
     size = pair.shape[1:3]
-    if min(size) < MIN_IMAGE_SIZE:
+    if not is_trackable(size):
         return Rectification()
-    pyramid = [to_grey(pair)]
-    while pyramid[-1][0].size > MAX_SEARCH_PIXEL_COUNT and min(pyramid[-1].shape[1:]) >= 128:
-        pyramid.append(average_blocks(pyramid[-1], 2))
-    pyramid[-1] = ndimage.gaussian_filter(pyramid[-1], 0.8, axes=(1, 2))
-    left_points, right_points = _match_points(pyramid)
+    greys = [convert_to_grey(view, MAX_TRACKING_PIXEL_COUNT) for view in pair]
+    points, is_inlier = _match_points(*greys)
     radius = max(size) / 2
     centre = (np.array(size) - 1) / 2
-    design, target = _build_system(
-        (left_points - centre) / radius, (right_points - centre) / radius
-    )
-    tolerance = INLIER_TOLERANCE * 2 ** (len(pyramid) - 1) / radius
-    is_inlier = _find_inliers(design, target, tolerance)
-    if is_inlier.sum() < max(MIN_MATCH_COUNT, MIN_INLIER_FRACTION * len(target)):
-        if is_inlier.sum() < 2 * MIN_MATCH_COUNT and _rows_correlate(pyramid[-1]):
+    points = (points + 0.5) * np.divide(size, greys[0].shape) - 0.5
+    design, target = _build_system(*(points - centre) / radius)
+    if is_inlier.any():  # the fundamental matrix also admits motions that are not sideways
+        errors = design @ _fit_robustly(design[is_inlier], target[is_inlier]) - target
+        is_inlier = abs(errors) * max(greys[0].shape) / 2 < INLIER_TOLERANCE
+    if is_inlier.sum() < max(MIN_MATCH_COUNT, len(target) / 2):
+        if is_inlier.sum() < 2 * MIN_MATCH_COUNT and _rows_correlate(np.array(greys, np.float32)):
             return Rectification()
         raise ValueError(
             f"the stereo pair cannot be rectified: only {is_inlier.sum()} of {len(target)} matched "
@@ -92,18 +83,16 @@ def transform_pixels(homography: Array, size: Shape) -> Array:
     return np.stack(points[:2]) / points[2]
 
 
-def _match_points(pyramid: list[Array]) -> tuple[Array, Array]:
-    """Match corners in the coarsest level, and refine them down to the finest."""
-    left, right = pyramid[-1]
-    left_points, right_points, rotation = match_corners(left, right, ROLL_ANGLES)
-    if len(left_points) < MIN_MATCH_COUNT:
-        return left_points, right_points
-    for level, (left, right) in reversed(list(enumerate(pyramid))):
-        right_points = refine_matches(left, right, left_points, right_points, rotation)
-        if level:
-            left_points = 2 * left_points + 0.5
-            right_points = 2 * right_points + 0.5
-    return left_points, right_points
+def _match_points(left: Array, right: Array) -> tuple[Array, Array]:
+    """Return matched points (2, point, 2) as (y, x), and which fit one epipolar geometry."""
+    tracker = PointTracker(left, 1000)
+    points = np.array([tracker.points, tracker.track_points(right)])
+    points = points[:, np.isfinite(points).all((0, 2))]
+    is_inlier = np.zeros(points.shape[1], bool)
+    if len(is_inlier) >= MIN_MATCH_COUNT:
+        matrix, mask = cv2.findFundamentalMat(*points, cv2.FM_RANSAC, INLIER_TOLERANCE)
+        is_inlier = ~is_inlier if matrix is None else mask.ravel() > 0  # none fits a single plane
+    return points[..., ::-1], is_inlier
 
 
 def _build_system(left_points: Array, right_points: Array) -> tuple[Array, Array]:
@@ -112,20 +101,6 @@ def _build_system(left_points: Array, right_points: Array) -> tuple[Array, Array
     right_y, right_x = right_points.T
     columns = [np.ones_like(left_y), right_x, right_y, -right_x * left_y, -right_y * left_y]
     return np.stack([*columns, left_x - right_x], 1), left_y - right_y
-
-
-def _find_inliers(design: Array, target: Array, tolerance: float) -> Array:
-    """Run RANSAC with a fixed seed, and refit to its inliers."""
-    if len(target) < MIN_MATCH_COUNT:
-        return np.zeros(len(target), bool)
-    subsets = np.random.default_rng(0).integers(len(target), size=(HYPOTHESIS_COUNT, 7))
-    hypotheses = (np.linalg.pinv(design[subsets], 1e-4) @ target[subsets, None])[..., 0]
-    errors = abs(hypotheses @ design.T - target).clip(max=tolerance)
-    is_inlier = errors[(errors**2).sum(1).argmin()] < tolerance
-    for _ in range(2):
-        parameters = np.linalg.lstsq(design[is_inlier], target[is_inlier], 1e-4)[0]
-        is_inlier = abs(design @ parameters - target) < tolerance
-    return is_inlier
 
 
 def _select_model(design: Array, target: Array, radius: float) -> Array:
@@ -164,7 +139,7 @@ def _fit_robustly(design: Array, target: Array) -> Array:
 def _build_homographies(parameters: Array, centre: Array, radius: float) -> Rectification:
     offset, roll, scale, p, q, tilt = parameters.tolist()
     if not parameters[1:].any():
-        if abs(offset * radius) < MIN_OFFSET:
+        if abs(offset * radius) < 3 * MIN_CORRECTION:
             return Rectification()
         half_shift = np.zeros((3, 3))
         half_shift[0, 2] = offset * radius / 2

@@ -7,7 +7,6 @@ from support import add_noise, convert_to_uint8, render_views
 
 from lfgmm.analysis import SceneAnalysis
 from lfgmm.core.levels import ToneCurve
-from lfgmm.imaging.photometry import find_valid_views
 from lfgmm.stereo import sweep
 
 
@@ -28,7 +27,6 @@ def test_statistics_are_equivariant_to_gain_and_offset(log_gain, offset):
     actual = SceneAnalysis(gain * (lf + offset))
     np.testing.assert_allclose(np.divide(actual.levels, gain) - offset, expected.levels, atol=1e-4)
     np.testing.assert_array_equal(actual.valid_view_mask, expected_mask)
-    np.testing.assert_array_equal(find_valid_views(gain * (lf + offset)), expected_mask)
     assert actual.geometry.disparity_range == expected.geometry.disparity_range
 
 

@@ -38,10 +38,15 @@ def test_right_view_is_restored(motion):
     assert compute_psnr(pair[1][INTERIOR], RIGHT[INTERIOR]) > 32
 
 
-def test_large_images_are_refined_through_the_pyramid():
+def test_roll_of_large_images_is_measured_precisely():
     pair = np.stack([LEFT, move_camera(RIGHT, roll=3)]).repeat(3, 1).repeat(3, 2)
     homography = estimate_rectification(pair).right
     assert abs(np.degrees(np.arctan2(homography[0, 1], homography[0, 0]))) == pytest.approx(3, 0.03)
+
+
+def test_large_roll_is_measured():
+    homography = estimate_rectification(np.stack([LEFT, move_camera(RIGHT, roll=60)])).right
+    assert abs(np.degrees(np.arctan2(*homography[0, 1::-1]))) == pytest.approx(60, abs=0.2)
 
 
 @pytest.mark.parametrize("sigma", [0, 0.1, 0.3])
@@ -70,9 +75,8 @@ def test_vertical_offset_is_removed_from_both_views():
         render_views((1, 1), (160, 200), rng=5)[0, 0],
         RIGHT[::-1],
         np.zeros_like(RIGHT),
-        move_camera(RIGHT, roll=60),
     ],
-    ids=["unrelated", "flipped", "black", "rolled"],
+    ids=["unrelated", "flipped", "black"],
 )
 def test_pair_without_rectification_is_refused(right):
     with pytest.raises(ValueError, match="cannot be rectified"):

@@ -24,7 +24,7 @@ PARTNER_TOLERANCE = 0.06  # relative; hexagonal frames resampled to whole pixels
 PARTNER_ERROR_SCALE = 0.01  # the relative error that halves a peak's score
 # The angles from one fundamental frequency to the others.
 PARTNER_ANGLES = {"square": (90,), "hexagonal": (60, 120)}
-FIT_COUNT = 3  # all but the first give little weight to blocks whose phase disagrees
+FIT_COUNT = 2  # the second gives little weight to blocks whose phase disagrees
 REFINEMENT_COUNT = 7  # each divides the frequency interval by 4
 MIN_BLOCK_SPACING = 1.5  # pitches; a block's window is twice as wide
 MAX_BLOCK_COUNT = 64  # along each axis
@@ -48,12 +48,13 @@ def fit_lattice(image: Array, start: Lattice) -> tuple[Lattice, float, float]:
     Also return the fraction of the active blocks whose phase agrees with it, and the fraction of
     all blocks that are active, which means not constant.
     """
-    block_counts = (np.array(image.shape) / start.pitch // MIN_BLOCK_SPACING - 1).astype(int)
-    block_counts = block_counts.clip(2, MAX_BLOCK_COUNT)
+    windows = [_create_block_windows(length, start.pitch) for length in image.shape]
+    centres = [window @ _get_positions(window) for window in windows]
+    means = windows[0] @ image @ windows[1].T
     frequencies = _get_fundamentals(start)
     phases = np.zeros(len(frequencies))
     for fit_index in range(FIT_COUNT):
-        coefficients, centres = _demodulate_blocks(image, frequencies, block_counts)
+        coefficients = _demodulate_blocks(image, frequencies, windows, means)
         amplitudes = abs(coefficients)
         is_active = amplitudes.min(0) > MIN_AMPLITUDE
         if not is_active.any():
@@ -164,28 +165,36 @@ def _group_peaks(frequencies: Array, amplitudes: Array) -> Iterator[tuple[float,
                 yield score, kind, np.r_[frequency, frequencies[scores.argmax(1)]]
 
 
-def _demodulate_blocks(
-    image: Array, frequencies: Array, block_counts: Array
-) -> tuple[Array, list[Array]]:
-    """Return the coefficients (frequency, block row, block column) and the blocks' y and x.
+def _create_block_windows(length: int, pitch: float) -> Array:
+    """Create Hann windows (block, pixel) that overlap by half, each with a sum of 1."""
+    block_count = int(np.clip(length / pitch // MIN_BLOCK_SPACING - 1, 2, MAX_BLOCK_COUNT))
+    positions = (np.arange(length) + 0.5) * (block_count + 1) / length
+    distances = abs(positions - np.arange(1, block_count + 1)[:, None])
+    windows = (distances < 1) * np.cos(np.pi / 2 * distances) ** 2
+    return (windows / windows.sum(1, keepdims=True)).astype(np.float32)
 
-    Blocks are Hann windows that overlap by half. Positions and phases refer to the image's centre.
+
+def _get_positions(windows: Array) -> Array:
+    return np.arange(windows.shape[1]) - (windows.shape[1] - 1) / 2
+
+
+def _demodulate_blocks(
+    image: Array, frequencies: Array, windows: list[Array], means: Array
+) -> Array:
+    """Return the coefficients (frequency, block row, block column), without the blocks' `means`.
+
+    Phases refer to the image's centre.
     """
-    kernels, centres = [], []
-    for length, block_count, parts in zip(
-        image.shape, block_counts, (frequencies.imag, frequencies.real), strict=True
-    ):
-        spacing = length / (block_count + 1)
-        positions = np.arange(length) - (length - 1) / 2
-        centres.append((np.arange(block_count) - (block_count - 1) / 2) * spacing)
-        distances = (abs(positions - centres[-1][:, None]) / spacing).clip(0, 1)
-        windows = np.cos(np.pi / 2 * distances).round(7) ** 2
-        waves = np.exp(-2j * np.pi * np.outer([0, *parts], positions))
-        kernels.append(windows / windows.sum(1, keepdims=True) * waves[:, None])
-    pairs = list(zip(*kernels, strict=True))
-    means, *coefficients = (y @ _multiply_complex(image, x.T) for y, x in pairs)
-    leakage = np.array([np.outer(y.sum(1), x.sum(1)) for y, x in pairs[1:]]) * means
-    return coefficients - leakage, centres
+    kernels_y, kernels_x = (
+        window * np.exp(-2j * np.pi * np.outer(parts, _get_positions(window)))[:, None]
+        for window, parts in zip(windows, (frequencies.imag, frequencies.real), strict=True)
+    )
+    return np.array(
+        [
+            y @ _multiply_complex(image, x.T) - np.outer(y.sum(1), x.sum(1)) * means
+            for y, x in zip(kernels_y, kernels_x, strict=True)
+        ]
+    )
 
 
 def _fit_plane_wave(phasors: Array, centres: list[Array], size: Shape) -> tuple[complex, float]:

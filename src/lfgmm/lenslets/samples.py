@@ -203,19 +203,25 @@ def _interpolate_lenslets(
             linear_y, cubic_y = _get_taps(min(max(point.imag - top - 1, 0.0), 1.0))
             linear_x, cubic_x = _get_taps(min(max(point.real - left - 1, 0.0), 1.0))
             sums[:] = 0
-            for i in range(4):
-                y = top + i
-                for j in range(4):
-                    x = left + j
-                    is_inside = (y - centre.imag) ** 2 + (x - centre.real) ** 2 < radius**2
-                    weight = weights[y, x] * is_inside
-                    colour = colours[y & 1, x & 1]
-                    linear = linear_y[i] * linear_x[j] * weight
-                    cubic = cubic_y[i] * cubic_x[j] * weight
-                    sums[0, colour] += linear * values[y, x]
-                    sums[1, colour] += linear
-                    sums[2, colour] += cubic * values[y, x]
-                    sums[3, colour] += cubic
+            for a in range(2):
+                for b in range(2):  # four pixels of one colour
+                    linear_sum = linear_weight = cubic_sum = cubic_weight = 0.0
+                    for i in (a, a + 2):
+                        for j in (b, b + 2):
+                            y, x = np.uintp(top + i), np.uintp(left + j)
+                            squared_distance = (y - centre.imag) ** 2 + (x - centre.real) ** 2
+                            weight = weights[y, x] * (squared_distance < radius**2)
+                            linear = linear_y[i] * linear_x[j] * weight
+                            cubic = cubic_y[i] * cubic_x[j] * weight
+                            linear_sum += linear * values[y, x]
+                            linear_weight += linear
+                            cubic_sum += cubic * values[y, x]
+                            cubic_weight += cubic
+                    colour = colours[(top + a) & 1, (left + b) & 1]
+                    sums[0, colour] += linear_sum
+                    sums[1, colour] += linear_weight
+                    sums[2, colour] += cubic_sum
+                    sums[3, colour] += cubic_weight
             detail = 0.0
             for colour in range(3):
                 mean = sums[0, colour] * sums[1, colour] / (sums[1, colour] ** 2 + half_weight**2)

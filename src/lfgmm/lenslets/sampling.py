@@ -2,9 +2,11 @@
 
 import math
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy import sparse
 
 from lfgmm.core.types import Array, Shape
 from lfgmm.core.validation import check_allocation_size
@@ -81,10 +83,16 @@ def resample_hexagonal_rows(images: Array, row_shifts: Array) -> Array:
     columns = list_square_columns(column_count)
     result = np.empty((*images.shape[:-2], len(columns), images.shape[-1]), np.float32)
     for parity, shift in enumerate(row_shifts[:2]):
-        matrix = build_resampling_matrix(columns - shift, column_count, evaluate_cubic_kernel, 2)
+        matrix = _build_row_matrix(column_count, float(shift))
         rows = images[..., parity::2, :, :]
         result[..., parity::2, :, :] = apply_matrix_along_axis(matrix, rows, images.ndim - 2)
     return result
+
+
+@lru_cache(maxsize=4)
+def _build_row_matrix(column_count: int, shift: float) -> sparse.csr_array:
+    columns = list_square_columns(column_count) - shift
+    return build_resampling_matrix(columns, column_count).astype(np.float32)
 
 
 def _sample_lenslets(image: Array, lattice: Lattice, offsets: Array) -> tuple[Array, Array]:

@@ -63,9 +63,18 @@ def _sum_lenslets(frame: LensletFrame, shape: tuple[int, ...]) -> Array:
     weights = frame.uniformity[..., None] * (levels / (levels + DARK_LEVEL)) ** 2
     sums = np.zeros((*shape, 2), np.float32)
     radius = min(frame.radius, (shape[-1] // 2 - 1) / BINS_PER_PIXEL)
+    min_weight = 0.01 * float(weights.mean()) + 1e-12
     scales = frame.scale / levels
     _splat_lenslets(
-        frame.counts, frame.colours, frame.black, scales, weights, frame.centres, radius, sums
+        frame.counts,
+        frame.colours,
+        frame.black,
+        scales,
+        weights,
+        min_weight,
+        frame.centres,
+        radius,
+        sums,
     )
     return np.moveaxis(sums, -1, 0)
 
@@ -108,6 +117,7 @@ def _splat_lenslets(
     black: Array,
     scales: Array,
     weights: Array,
+    min_weight: float,
     centres: Array,
     radius: float,
     sums: Array,
@@ -116,6 +126,8 @@ def _splat_lenslets(
     bin_count = sums.shape[3]
     for row in range(row_count):
         for column in range(column_count):
+            if weights[row, column, 1] < min_weight:
+                continue
             centre = centres[row, column]
             block = sums[row * sums.shape[0] // row_count, column * sums.shape[1] // column_count]
             for y in get_disc_rows(centre, radius):

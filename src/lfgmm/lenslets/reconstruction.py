@@ -17,7 +17,8 @@ from lfgmm.lenslets.sampling import compute_sample_offsets, resample_hexagonal_r
 from lfgmm.lenslets.sensor import LensletFrame
 from lfgmm.lenslets.texture import OPPONENT_BASIS, Texture, fit_texture
 from lfgmm.lenslets.vignetting import estimate_vignetting
-from lfgmm.stereo.estimation import match_reference_view
+from lfgmm.stereo.calibration import Calibration
+from lfgmm.stereo.estimation import match_view
 from lfgmm.stereo.sweep import estimate_disparity_range
 
 MATCHING_RADIUS = (
@@ -28,7 +29,7 @@ MAX_DISPARITY = 2.5  # pixels of a view per pixel of the sensor
 COMPONENT_VARIANCES = (0.36, 0.42, 0.30, 0.25)
 # These values were tuned on rendered scenes.
 NOISE_MARGIN = 1.3
-ALIASING_WEIGHT = 0.0
+ALIASING_WEIGHT = 1.0  # achromatic detail aliases into chroma with this much of its energy
 RIM_WEIGHT = 0.05  # the mean weight of the samples at which half of their residual is kept
 WIENER_WINDOW = (3, 3)  # lenslets
 
@@ -85,4 +86,5 @@ def _estimate_disparity(views: Array, positions: Array) -> Array:
         -MAX_DISPARITY,
         MAX_DISPARITY,
     )
-    return match_reference_view(grey[..., None], positions, (low, high)).disparity
+    calibration = Calibration.create_nominal(positions, 1, (low, high))
+    return match_view(grey[..., None], calibration, 0).disparity

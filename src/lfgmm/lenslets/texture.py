@@ -25,19 +25,18 @@ MARGIN = 2  # pixels of a view around it; the first lenslet lies 0.6 before the 
 # Rows are luma and two chroma axes; the matrix is orthogonal.
 OPPONENT_BASIS = np.float32([[1, 1, 1], [1, 0, -1], [1, -2, 1]] / np.sqrt([[3], [2], [6]]))
 DIRECTIONS = ((0, 1), (1, 0), (1, 1), (1, -1))
-# These values were tuned on rendered scenes.
-ITERATION_COUNT = 12  # of conjugate gradients, after each reweighting
-ENERGY_BLUR = 1.5  # texels
-NOISE_WEIGHT = 0.3  # of the prior, on the variance of the noise
-CHROMA_BLUR = 0.6
-MIN_FRACTION = 0.1
-MISFIT_WEIGHT = 2.0
-CHROMA_WEIGHT = 1.0
+# These values were tuned on rendered scenes, and those for chroma on real specular edges too.
 REWEIGHTING_COUNT = 2
-ENERGY_WEIGHT = (
-    0.015  # of the prior, on the local energy, to which the model's error is proportional
-)
-MIN_ENERGY = 0.02  # of the variance of the noise
+ITERATION_COUNT = 16  # of conjugate gradients, after each reweighting
+CHROMA_BLUR = 1.0  # pixels, for the initial estimate
+ENERGY_BLUR = 1.5  # texels
+# The prior's weight is a sum of three variances, divided by the energy of the second difference.
+NOISE_WEIGHT = 0.3
+MISFIT_WEIGHT = 2.0  # on the residuals' variance beyond the noise
+ENERGY_WEIGHT = 0.015  # on the local energy, to which the error of the disparity is proportional
+# The least energy, as fractions of the noise's variance and of the mean over the directions.
+MIN_NOISE_FRACTION = 0.02
+MIN_ENERGY_FRACTION = 0.1
 OCCLUSION_SCALE = 0.5  # texels; a sample whose position is this uncertain has half the weight
 
 
@@ -157,14 +156,13 @@ def _build_prior(planes: Array, variance: Array, noise: float) -> sparse.dia_arr
         energy[:, [0, -1]] = energy[:, :, [0, -1]] = 0
         energy[1] = (energy[1] + energy[2]) / 2
         energy[0], energy[1:] = (cv2.GaussianBlur(e, (0, 0), ENERGY_BLUR) for e in energy[:2])
+    mean_energy = energies.mean(0)
     error_variance = NOISE_WEIGHT * noise + MISFIT_WEIGHT * (variance - noise)
-    error_variance = error_variance + ENERGY_WEIGHT * energies.mean(0).sum(0)
-    error_variance = error_variance * np.float32([1, CHROMA_WEIGHT, CHROMA_WEIGHT])[:, None, None]
+    error_variance += ENERGY_WEIGHT * mean_energy.sum(0)
+    min_energy = MIN_NOISE_FRACTION * noise + MIN_ENERGY_FRACTION * mean_energy
     bands = {0: np.zeros_like(values)}
     for energy, step in zip(energies, steps, strict=True):
-        weights = error_variance / (
-            energy + np.float32(MIN_ENERGY * noise) + MIN_FRACTION * energies.mean(0)
-        )
+        weights = error_variance / (energy + min_energy)
         weights[:, [0, -1]] = weights[:, :, [0, -1]] = 0
         weights = weights.ravel()
         following = np.roll(weights, -step)

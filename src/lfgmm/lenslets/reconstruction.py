@@ -28,10 +28,10 @@ MAX_DISPARITY = 2.5  # pixels of a view per pixel of the sensor
 # The noise variance of luma, the two chroma axes and the detail, for a sample's variance of 1.
 COMPONENT_VARIANCES = (0.36, 0.42, 0.30, 0.25)
 # These values were tuned on rendered scenes.
-NOISE_MARGIN = 1.3
+NOISE_MARGIN = 1.4
 ALIASING_WEIGHT = 1.0  # achromatic detail aliases into chroma with this much of its energy
-RIM_WEIGHT = 0.05  # the mean weight of the samples at which half of their residual is kept
-WIENER_WINDOW = (3, 3)  # lenslets
+RIM_WEIGHT = 0.15  # the mean weight of the samples at which half of their residual is kept
+WIENER_WINDOW = (5, 5)  # lenslets
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +43,15 @@ class Reconstruction:
 
     def render_view(self, offset: complex) -> Array:
         """Return the linear view (y, x, colour) at `offset`, x + iy in pixels along the lattice."""
+        view = self.texture.render_view(offset)
+        if abs(offset) < self.residuals.frame.radius + 0.5:
+            view += self._interpolate_residuals(offset)
+        # The mean of noisy square roots is too low: its square lacks their variance.
+        bias = self.residuals.pedestal - self.residuals.sigma**2
+        return np.square(view.clip(0)) - np.float32(bias)
+
+    def _interpolate_residuals(self, offset: complex) -> Array:
+        """Return a view of the residuals, with a local Wiener gain on each of their components."""
         residuals = self.residuals
         frame = residuals.frame
         sensor_offset = offset * np.exp(1j * np.radians(frame.lattice.angle))
@@ -56,9 +65,7 @@ class Reconstruction:
             components[index] *= 1 - variance / np.maximum(energy, variance)
         components[0] += np.float32(3**0.5) * components[3]
         residual = np.tensordot(components[:3], OPPONENT_BASIS, (0, 0))
-        view = self.texture.render_view(offset)
-        view += resample_hexagonal_rows(residual, frame.row_shifts)
-        return np.square(view.clip(0)) - np.float32(residuals.pedestal)
+        return resample_hexagonal_rows(residual, frame.row_shifts)
 
 
 def reconstruct_light_field(

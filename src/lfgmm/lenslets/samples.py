@@ -13,7 +13,7 @@ from lfgmm.noise.defects import find_defects
 
 PEDESTAL_RANGE = (0.004, 1.0)  # read noise over shot noise: from the cameras' base ISO to pure
 MIN_SHADING = 0.05
-RIM_WIDTH = 1.0  # pixels; light from the adjacent lenslets reaches this far into a lenslet's disc
+RIM_WIDTH = 1.6  # pixels; light from the adjacent lenslets reaches this far into a lenslet's disc
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,7 +132,7 @@ def _normalize_lenslets(
                     value = (counts[y, x] - black[colour]) * scale[colour]
                     value = 1.0 if value > 0.999 else min(value / response, 1.0)
                     distance = math.sqrt((y - centre.imag) ** 2 + (x - centre.real) ** 2)
-                    taper = min(max(radius - distance, 0.0) / RIM_WIDTH, 1.0)
+                    taper = min(max(radius - distance, 0.0) / RIM_WIDTH, 1.0) ** 2
                     values[y, x] = math.sqrt(max(value + pedestal, 0.0))
                     weights[y, x] = taper * min(shading, 1.0) * response * gains[1]
 

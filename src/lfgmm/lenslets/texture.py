@@ -37,7 +37,6 @@ ENERGY_WEIGHT = 0.015  # on the local energy, to which the error of the disparit
 # The least energy, as fractions of the noise's variance and of the mean over the directions.
 MIN_NOISE_FRACTION = 0.02
 MIN_ENERGY_FRACTION = 0.1
-OCCLUSION_SCALE = 0.5  # texels; a sample whose position is this uncertain has half the weight
 
 
 @dataclass(frozen=True, eq=False)
@@ -181,21 +180,18 @@ def _get_cell(point: complex, height: int, width: int) -> tuple[int, int, float,
 
 
 @compile_kernel(fastmath=True)
-def _trace_ray(disparity: Array, position: complex, offset: complex) -> tuple[complex, float]:
-    """Return the point of the texture that a ray sees, and its squared uncertainty.
+def _trace_ray(disparity: Array, position: complex, offset: complex) -> complex:
+    """Return the point of the texture that a ray sees.
 
     Two fixed-point steps from the nearest possible surface reach the occluder if it covers the
-    ray. They disagree for a ray that the centre of the aperture does not see.
+    ray. A ray that the centre of the aperture does not see gets the background beside it.
     """
     _, height, width = disparity.shape
-    previous = 0.0
-    current = disparity[1, int(position.imag), int(position.real)]
+    estimate = disparity[1, int(position.imag), int(position.real)]
     for _ in range(2):
-        i, j, _, _ = _get_cell(position + current * offset + (0.5 + 0.5j), height, width)
-        previous, current = current, disparity[0, i, j]
-    return position + current * offset, (current - previous) ** 2 * (
-        offset.real**2 + offset.imag**2
-    )
+        i, j, _, _ = _get_cell(position + estimate * offset + (0.5 + 0.5j), height, width)
+        estimate = disparity[0, i, j]
+    return position + estimate * offset
 
 
 @compile_kernel(fastmath=True)
@@ -225,9 +221,9 @@ def _accumulate_normal_equations(
             for y in get_disc_rows(centre, radius):
                 for x in get_disc_columns(centre, radius, y):
                     offset = (complex(x, y) - centre) * rotation
-                    point, uncertainty = _trace_ray(disparity, positions[row, column], offset)
+                    point = _trace_ray(disparity, positions[row, column], offset)
                     i, j, dy, dx = _get_cell(point, sums.shape[0], sums.shape[1])
-                    weight = weights[y, x] / (1 + uncertainty / OCCLUSION_SCALE**2)
+                    weight = weights[y, x]
                     if abs(point.imag - i - dy) + abs(point.real - j - dx) > 0.01:
                         continue  # outside the texture
                     colour = colours[y & 1, x & 1]
@@ -265,7 +261,7 @@ def _compute_residuals(
             for y in get_disc_rows(centre, radius):
                 for x in get_disc_columns(centre, radius, y):
                     offset = (complex(x, y) - centre) * rotation
-                    point, _ = _trace_ray(disparity, positions[row, column], offset)
+                    point = _trace_ray(disparity, positions[row, column], offset)
                     prediction = _interpolate_texture(image, point, colours[y & 1, x & 1])
                     residuals[y, x] = values[y, x] - prediction
                     total += weights[y, x] * (values[y, x] - prediction) ** 2
@@ -276,6 +272,6 @@ def _compute_residuals(
 def _render_view(image: Array, disparity: Array, offset: complex, view: Array) -> None:
     for y in range(view.shape[0]):
         for x in range(view.shape[1]):
-            point, _ = _trace_ray(disparity, OVERSAMPLING * complex(x + MARGIN, y + MARGIN), offset)
+            point = _trace_ray(disparity, OVERSAMPLING * complex(x + MARGIN, y + MARGIN), offset)
             for colour in range(3):
                 view[y, x, colour] = _interpolate_texture(image, point, colour)

@@ -77,6 +77,21 @@ def fit_sphere(volume: np.ndarray) -> np.ndarray:
     return np.r_[np.divide(centre, voxel_size), radius]
 
 
+def print_focal_shell(volume: np.ndarray) -> None:
+    """Print the shell's brightness at z = 0 relative to nearby slices, and that slice's grid."""
+    *centre, radius = fit_sphere(volume)
+    offsets = np.moveaxis(np.indices(volume.shape), 0, 3) - centre
+    distances = np.linalg.norm(offsets * VESICLE_OPTICS.compute_voxel_size(DEPTHS), axis=3)
+    mask = abs(distances - radius) < 1.2
+    shell = [volume[index][mask[index]].mean() for index in range(8, 13)]
+    phases = volume[10].reshape(-1, 3, volume.shape[2] // 3, 3).mean((0, 2))
+    print(
+        f"  shell at z = 0: {2 * shell[2] / (shell[1] + shell[3]):.2f} of z = -1 and 1, "
+        f"{2 * shell[2] / (shell[0] + shell[4]):.2f} of z = -2 and 2; "
+        f"grid {np.ptp(phases) / phases.mean():.1%}"
+    )
+
+
 def compare_volumes(volume: np.ndarray, reference: np.ndarray) -> None:
     """Print the agreement after registration by whole voxels."""
     centred = [values - values.mean() for values in (reference, volume)]
@@ -94,10 +109,12 @@ def measure_vesicle(source: Path, directory: Path, python: Path | None) -> None:
     options["lattice"] = lfgmm.calibrate_lenslets(options["flat"])
     shape = lfgmm.load(source / "frame.tif", **options).shape
     reconstructor = VolumeReconstructor(shape, VESICLE_OPTICS, DEPTHS)
+    reconstructor.reconstruct(lfgmm.load(source / "frame.tif", **options), 1)  # builds the operator
     further = measure_call(
         lambda: reconstructor.reconstruct(lfgmm.load(source / "frame.tif", **options))
     )
     print(f"vesicle: {first.cpu_time:.1f} CPU s, each further frame {further.cpu_time:.2f} CPU s")
+    print_focal_shell(load_volume(directory / "volume.ome.tif")[0])
     reference_path = source / "pyolaf_volume.npy"
     if python:
         reference_path = directory / "pyolaf.npy"

@@ -102,7 +102,8 @@ def load(
     grid : (int, int), optional
         The rows and columns of views, or of the tiles of a quilt or a pair.
     layout : {"lenslet", "fourier", "mosaic", "quilt", "pair", "crossed", "photo"}, optional
-        The arrangement of views in one image. A crossed pair has the right view first.
+        The arrangement of views in one image. A crossed pair has the right view first, and
+        "fourier" finds the elemental images of a Fourier light-field microscope.
     border : int, optional
         Pixels between the views of a mosaic.
     frame : int, optional

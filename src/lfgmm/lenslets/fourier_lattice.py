@@ -11,6 +11,7 @@ from scipy import ndimage, optimize, signal
 
 from lfgmm.core.errors import Parameter, ParameterError
 from lfgmm.core.types import Array
+from lfgmm.imaging.resampling import average_blocks
 from lfgmm.lenslets.lattice import ROW_STEPS, Lattice
 
 THUMBNAIL_SIZE = 400  # pixels, at most
@@ -33,9 +34,7 @@ def estimate_fourier_lattice(frame: Array, pitch: float | None = None) -> Lattic
     `pitch` is an optional starting value, within 10%.
     """
     factor = math.ceil(max(frame.shape) / THUMBNAIL_SIZE)
-    height, width = (length // factor for length in frame.shape)
-    blocks = frame[: height * factor, : width * factor].reshape(height, factor, width, factor)
-    thumbnail = blocks.mean((1, 3), float)
+    thumbnail = average_blocks(frame.astype(np.float32, copy=False), factor).astype(float)
     lattice = _fit_period(thumbnail, pitch and pitch / factor) if thumbnail.size else None
     if lattice is None or lattice.pitch * factor < MIN_PITCH:
         constraint = f"of at least {MIN_PITCH} pixels" if pitch is None else f"near {pitch:g}"
@@ -76,10 +75,10 @@ def compute_cell_mask(offsets: Array, kind: str) -> Array:
 
 def _fit_period(thumbnail: Array, pitch: float | None) -> Lattice | None:
     """Return the lattice at which the weakest correlation between neighbours is the highest."""
-    fine, coarse = (ndimage.gaussian_filter(thumbnail, sigma) for sigma in DETAIL_SIGMAS)
-    correlation = signal.correlate(fine - coarse, fine - coarse, method="fft")
     if np.ptp(thumbnail) == 0:
         return None
+    fine, coarse = (ndimage.gaussian_filter(thumbnail, sigma) for sigma in DETAIL_SIGMAS)
+    correlation = signal.correlate(fine - coarse, fine - coarse, method="fft")
     coefficients = ndimage.spline_filter(correlation / correlation.max())
 
     def correlate(vectors: Array, kind: str, order: int) -> Array:

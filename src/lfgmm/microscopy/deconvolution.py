@@ -95,7 +95,7 @@ def deconvolve(
     indices = range(iteration_count)
     for iteration in create_progress_bar(iteration_count, "deconvolving", progress, indices):
         # Nesterov-type momentum, applied to the logarithm so that voxels stay positive.
-        momentum = np.float32(iteration / (iteration + 1))
+        momentum = iteration / (iteration + 1)
         change = np.divide(volume, previous, out=previous)
         np.clip(change, 1 / MAX_EXTRAPOLATION, MAX_EXTRAPOLATION, out=change)
         change **= momentum

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from lfgmm.core.types import Array
+from lfgmm.imaging.resampling import average_blocks
 from lfgmm.microscopy.measurement import estimate_dark_level
 
 BLOCK_SIZE = 8  # pixels; the haze is stored at this resolution
@@ -64,9 +65,7 @@ def estimate_frame_background(views: Array) -> float:
 
 def _average_blocks(lf: Array) -> Array:
     padding = [(0, 0), (0, 0), *((0, -length % BLOCK_SIZE) for length in lf.shape[2:])]
-    lf = np.pad(lf, padding, "symmetric")
-    rows = lf.reshape(*lf.shape[:2], -1, BLOCK_SIZE, lf.shape[3]).mean(3)
-    return rows.reshape(*rows.shape[:3], -1, BLOCK_SIZE).mean(4)
+    return average_blocks(np.pad(lf, padding, "symmetric"), BLOCK_SIZE)
 
 
 def _smooth(blocks: Array) -> Array:

@@ -5,12 +5,6 @@ from scipy import ndimage, signal
 
 from lfgmm.core.errors import Parameter, ParameterError
 from lfgmm.core.types import Array, Shape
-from lfgmm.core.validation import check_allocation_size
-from lfgmm.io.errors import resolve_existing_path
-from lfgmm.io.frame_series import list_frames
-from lfgmm.io.load_options import LoadOptions
-from lfgmm.io.reading import read_frames
-from lfgmm.io.record import PathLike
 from lfgmm.microscopy.aperture_operator import Apertures, Size
 from lfgmm.microscopy.limits import MAX_SLICE_COUNT
 from lfgmm.microscopy.measurement import estimate_dark_level
@@ -18,7 +12,7 @@ from lfgmm.noise.defects import find_defects
 
 BLOCK_SIZE = 4  # pixels; the support is found on sums of blocks, which have less noise
 DETECTION_SIGMAS = 5  # Gaussian noise exceeds this in one block of three million
-HOT_PIXEL_RATIO = 10  # to the median neighbour; a spot of one pixel FWHM has about 5
+HOT_PIXEL_RATIO = 10  # to the median neighbour; a spot that is 1.5 pixels wide has about 4
 MIN_APERTURE_LIGHT = 0.01  # of the brightest spot's; fainter ones are dust or stray reflections
 OMITTED_LIGHT_FRACTION = 0.01  # in the faintest blocks, which would double the windows
 # A source is in the field while this fraction of its light reaches the sensor. It is lost with
@@ -27,26 +21,6 @@ MIN_FIELD_SENSITIVITY = 0.8
 # Two sources whose images correlate by more than this are ghosts of each other. Shifting n x n
 # equal apertures by one pitch gives (n - 1) / n, so this bounds the field from 5x5 on.
 MAX_GHOST_CORRELATION = 0.75
-
-
-def read_stack(path: PathLike) -> Array:
-    """Read the stored values (z, y, x) of a multi-page TIFF, a .npy file or numbered images."""
-    options = LoadOptions()
-    frames = list_frames(resolve_existing_path(path), options)
-    stack = None
-    for index, image in enumerate(read_frames(frames, options)):
-        # A grey image is often saved as colour, and a colour sensor's channels share one PSF.
-        pixels = image.pixels[..., 0] if image.pixels.shape[2] == 1 else image.pixels.mean(2, "f4")
-        if stack is None:
-            check_allocation_size((len(frames), *pixels.shape), f"the stack '{path}'")
-            stack = np.empty((len(frames), *pixels.shape), pixels.dtype)
-        if (pixels.shape, pixels.dtype) != (stack.shape[1:], stack.dtype):
-            raise ValueError(
-                f"'{frames[index].path}' has shape {pixels.shape} and type {pixels.dtype}, but the "
-                f"first slice has shape {stack.shape[1:]} and type {stack.dtype}"
-            )
-        stack[index] = pixels
-    return np.asarray(stack)
 
 
 def check_stack(stack: Array, frame_size: Shape) -> None:
@@ -77,7 +51,7 @@ def extract_apertures(stack: Array) -> Apertures:
     if sigmas.any():  # otherwise the stack was simulated or cleaned, and an impulse is a spot
         hot_pixels = _find_hot_pixels(stack)
         heights = stack[:, *hot_pixels] - levels[:, None] / BLOCK_SIZE**2
-        np.subtract.at(blocks, (slice(None), *hot_pixels // BLOCK_SIZE), heights)
+        np.subtract.at(blocks.transpose(1, 2, 0), tuple(hot_pixels // BLOCK_SIZE), heights.T)
     is_lit = blocks > DETECTION_SIGMAS * sigmas[:, None, None]
     light = np.sum(blocks, 0, where=is_lit)
     if not light.any():
@@ -119,8 +93,8 @@ def compute_field(apertures: Apertures, frame_size: Shape) -> Size:
     for profile in (light.sum(1, float), light.sum(0, float)):
         # Shifting a source by r pixels moves the first, or the last, r pixels off the sensor.
         loss = np.maximum(profile.cumsum(), profile[::-1].cumsum()) / profile.sum()
-        radii.append(min(np.searchsorted(loss, 1 - MIN_FIELD_SENSITIVITY), max_radius))
-    return 2 * int(radii[0]) + 1, 2 * int(radii[1]) + 1
+        radii.append(min(int(np.searchsorted(loss, 1 - MIN_FIELD_SENSITIVITY)), max_radius))
+    return 2 * radii[0] + 1, 2 * radii[1] + 1
 
 
 def _sum_blocks(image: Array, slice_index: int) -> Array:

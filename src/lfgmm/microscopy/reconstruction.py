@@ -22,15 +22,15 @@ from lfgmm.lenslets.fourier import plan_views
 from lfgmm.lenslets.fourier_lattice import estimate_fourier_lattice
 from lfgmm.microscopy.conventional import ConventionalMicroscope
 from lfgmm.microscopy.deconvolution import Microscope, deconvolve
-from lfgmm.microscopy.measured_psf import read_stack
 from lfgmm.microscopy.multi_aperture import FourierMicroscope, MeasuredMicroscope
 from lfgmm.microscopy.optics import FourierOptics, Optics, load_optics
 from lfgmm.microscopy.priors import create_penalty
+from lfgmm.microscopy.stack_files import read_stack
 
 DEFAULT_ITERATION_COUNT = 12  # simulated beads have converged; more iterations amplify noise
 DEFAULT_SUPERSAMPLE = 3
 # An outermost slice has collected light from beyond it if it has this multiple of the light of its
-# neighbour and of the mean slice. For simulated specimens within the range it is below 1.1.
+# neighbour and of the mean slice.
 PILE_UP_RATIO = 1.3
 
 type AnyOptics = Optics | FourierOptics
@@ -240,6 +240,8 @@ def reconstruct_volume(
     check_count(iterations, "iterations")
     create_penalty(prior, strength)
     optics = resolve_optics(optics, psf)
+    if lf.ndim == 4 and lf.shape[:2] == (1, 1) and weights is None:  # as layout="photo" loads it
+        lf = lf[0, 0]
     if isinstance(optics, FourierOptics) and lf.ndim == 2:
         _refuse_arguments("a raw Fourier frame", weights=weights, positions=positions)
         plan = plan_views(lf, optics.adopt_pitch(estimate_fourier_lattice(lf)))

@@ -22,7 +22,7 @@ from lfgmm.io.errors import resolve_existing_path, wrap_read_errors
 from lfgmm.io.load_options import LoadOptions
 from lfgmm.io.ome_tiff import VolumeMetadata, VoxelSize
 from lfgmm.io.record import PathLike
-from lfgmm.microscopy.measured_psf import read_stack
+from lfgmm.microscopy.limits import check_depth_list
 from lfgmm.microscopy.optics import Optics, compute_slice_spacing
 from lfgmm.microscopy.priors import create_penalty
 from lfgmm.microscopy.reconstruction import (
@@ -33,6 +33,7 @@ from lfgmm.microscopy.reconstruction import (
     resolve_optics,
 )
 from lfgmm.microscopy.series_input import open_series
+from lfgmm.microscopy.stack_files import read_stack
 
 PARTS_SUFFIX = ".parts"  # of the directory in which a series for a single file accumulates
 
@@ -94,6 +95,8 @@ def reconstruct_series(
     target = Path(target).expanduser()
     optics = resolve_optics(optics, psf)
     create_penalty(prior, strength)
+    if z is not None:
+        compute_slice_spacing(check_depth_list(z))
     parameters = {
         "iterations": check_count(iterations, "iterations"),
         "warm_iterations": None
@@ -116,23 +119,24 @@ def reconstruct_series(
         if voxel_size is None and stack_metadata is not None:
             voxel_size = stack_metadata.voxel_size
         psf = read_stack(psf)
+    stack = None if psf is None else as_ndarray(psf)
     check_not_input(target)
-    series = open_series(source, target, optics, LoadOptions(**options))
+    series = open_series(source, target, optics, stack, LoadOptions(**options))
     frames, sample = series.frames, series.sample
     reconstructor = VolumeReconstructor(
         sample.channels.shape[1:],
         optics,
         z,
         supersample,
-        psf=psf,
+        psf=stack,
         field=field,
         positions=sample.positions,
         workers=workers,
         progress=progress,
     )
     reconstructor.calibrate(sample.channels.mean(0), sample.weights)
-    if psf is not None:
-        parameters["psf"] = compute_fingerprint(as_ndarray(psf))
+    if stack is not None:
+        parameters["psf"] = compute_fingerprint(stack)
         parameters["field"] = "{}x{}".format(*reconstructor.volume_shape[1:])
     elif isinstance(optics, Optics):
         parameters["supersample"] = int(supersample or DEFAULT_SUPERSAMPLE)

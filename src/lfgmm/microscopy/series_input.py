@@ -23,6 +23,7 @@ from lfgmm.lenslets.decoding import read_correction, select_lattice
 from lfgmm.lenslets.fourier import FourierDecoder
 from lfgmm.lenslets.lattice import Lattice
 from lfgmm.loading import decode_raw_frame, open_light_field
+from lfgmm.microscopy.measured_psf import check_stack
 from lfgmm.microscopy.optics import FourierOptics, Optics
 
 CALIBRATION_FRAME_COUNT = 8  # frames that are averaged for the lattice, the aperture and the depths
@@ -50,7 +51,11 @@ class Series:
 
 
 def open_series(
-    source: Path, target: Path, optics: Optics | FourierOptics | None, options: LoadOptions
+    source: Path,
+    target: Path,
+    optics: Optics | FourierOptics | None,
+    stack: Array | None,
+    options: LoadOptions,
 ) -> Series:
     """List the frames, calibrate the lattice, and read each frame once for its fingerprint."""
     _check_options(options, optics)
@@ -67,6 +72,8 @@ def open_series(
             frames = [frames[select_frame(len(frames), options.frame)]]
 
     first = next(read_frames(frames[:1], options))
+    if stack is not None:  # before a long series is read
+        check_stack(stack, first.pixels.shape[:2])
     total = np.zeros(first.pixels.shape, np.float32)
     is_grey = options.bayer is None  # whether the channels of every frame are identical
     pixel_fingerprints = []
@@ -127,7 +134,7 @@ def _create_decoder(
     if isinstance(optics, FourierOptics):
         decoder = FourierDecoder(image, options)
         optics.check_pitch(decoder.plan.lattice.pitch)
-        if options.lattice is None and options.pitch is None:
+        if options.lattice is None and options.pitch is None and flat is None:
             decoder = FourierDecoder(
                 image,
                 replace(

@@ -19,7 +19,7 @@ from lfgmm.io.atomic_write import check_output_file, register_inputs, track_file
 from lfgmm.io.errors import resolve_existing_path, wrap_read_errors
 from lfgmm.io.file_sets import list_image_files
 from lfgmm.io.record import PathLike
-from lfgmm.microscopy.measured_psf import read_stack
+from lfgmm.microscopy.stack_files import read_stack
 
 DEFAULT_RADIUS = (1.5, 3.0, 3.0)  # voxels; a reconstructed point and its first neighbours
 BASELINE_PERCENTILE = 20  # a neuron is assumed to rest for longer than this
@@ -85,7 +85,7 @@ def extract_traces(
         labels = _draw_labels(positions, radius, first.shape)
     voxel_indices = np.flatnonzero(labels)
     names, neuron_indices = np.unique(labels.ravel()[voxel_indices], return_inverse=True)
-    sums = []
+    sums: list[Array] = []
     for volume in chain([first], series):
         if volume.shape != first.shape:
             raise ValueError(f"volume {len(sums)} has shape {volume.shape}, not {first.shape}")
@@ -137,9 +137,6 @@ def _iterate_files(paths: list[Path], channel: int | None) -> Iterator[Array]:
 
 def _read_positions(path: Path) -> Array:
     """Read a label volume, or a table whose three columns are (z, y, x) unless it names them."""
-    if path.suffix.lower() == ".npy":
-        with wrap_read_errors(path):
-            return np.load(path, allow_pickle=False)
     if path.suffix.lower() not in (".csv", ".tsv", ".txt"):
         return read_stack(path)
     with wrap_read_errors(path):

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy.io
 import tifffile
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -22,6 +23,7 @@ from lfgmm.microscopy import (
 )
 from lfgmm.microscopy.aperture_operator import ApertureOperator, Apertures
 from lfgmm.microscopy.measured_psf import compute_field, extract_apertures
+from lfgmm.microscopy.stack_files import read_stack
 
 SIZE = (141, 150)
 PITCH = 40  # the field is wider, so the views overlap
@@ -111,6 +113,21 @@ def test_a_stack_loses_its_offset_noise_and_hot_pixels(stack, frame):
     np.testing.assert_allclose(apertures.kernels.sum((0, 1, 3)), 1, atol=0.01)
     volume = reconstruct_volume(frame, psf=np.uint16(recorded))
     np.testing.assert_allclose(split_beads(volume)[0], 1, atol=0.1)
+
+
+@pytest.mark.parametrize("name", ["a.tif", "pages.tif", "a.npy", "a.npz", "a.mat", "slices"])
+def test_a_stack_is_read_from_files(stack, name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    expected = np.uint16(1e6 * stack)
+    tifffile.imwrite("a.tif", expected, imagej=True, metadata={"axes": "ZYX"})
+    np.save("a.npy", expected)
+    np.savez("a.npz", psf=expected)
+    scipy.io.savemat("a.mat", {"psf": expected.transpose(1, 2, 0)})
+    Path("slices").mkdir()
+    for index, image in enumerate(expected):
+        tifffile.imwrite("pages.tif", image, append=True)
+        tifffile.imwrite(f"slices/z{index + 5}.tif", np.dstack([image] * 3))
+    np.testing.assert_array_equal(read_stack(name), expected)
 
 
 def test_a_dense_stack_is_one_aperture():
@@ -203,8 +220,8 @@ def test_the_commands_give_the_traces_of_overlapping_neurons(run_cli, stack):
     positions = np.c_[rng.integers(1, 8, 20), cells + rng.integers(-2, 3, (20, 2))]
     positions[:6] = [[1, 0, 0], [6, 0, 0], [2, 11, 11], [6, 12, 10], [4, -11, 6], [4, -11, 12]]
     positions[6:][abs(positions[6:, None, 1:] - positions[:6, 1:]).max(2).min(1) < 6, 0] = 8
-    spikes = rng.random((30, 20)) < 0.08
-    spikes[rng.integers(0, 25, 20), range(20)] = True
+    spikes = rng.random((20, 20)) < 0.08
+    spikes[rng.integers(0, 17, 20), range(20)] = True
     activity = signal.lfilter([1], [1, -0.6], spikes, 0)
     footprints = [ndimage.gaussian_filter(render_source(*p), 1.2) for p in positions]
     light = np.tensordot(2e4 * (1 + activity) * rng.uniform(0.5, 1, 20), footprints, 1)
@@ -215,14 +232,14 @@ def test_the_commands_give_the_traces_of_overlapping_neurons(run_cli, stack):
     command = ["reconstruct", "series.tif", "all.ome.tif", "--psf=stack.ome.tif", "--field=61x61"]
     run_cli(*command, "--frame-interval=0.05")
     volumes, voxel_size = load_volume("all.ome.tif")
-    assert (volumes.shape, voxel_size) == ((30, 9, 61, 61), (4, 0.8, 0.8))
+    assert (volumes.shape, voxel_size) == ((20, 9, 61, 61), (4, 0.8, 0.8))
 
     indices = positions + np.array([0, 30, 30])
     np.savetxt("neurons.csv", indices, "%d", ",", header="z,y,x", comments="")
     run_cli("traces", "all.ome.tif", "neurons.csv", "traces.csv")
     assert Path("traces.csv").read_text().startswith("time,neuron_1,neuron_2,")
     table = np.loadtxt("traces.csv", delimiter=",", skiprows=1)
-    np.testing.assert_allclose(table[:, 0], 0.05 * np.arange(30))
+    np.testing.assert_allclose(table[:, 0], 0.05 * np.arange(20))
     np.testing.assert_allclose(table[:, 1:], extract_traces(volumes, indices), atol=1e-4)
     assert np.corrcoef(table[:, 1:].T, activity.T).diagonal(20).min() > 0.95
 

@@ -10,6 +10,7 @@ from scipy import ndimage
 from support import SHARED_DATA, requires_shared_data
 
 import lfgmm
+from lfgmm.execution.executor import TileExecutor
 from lfgmm.microscopy import (
     VolumeOperator,
     VolumeReconstructor,
@@ -172,6 +173,15 @@ def test_optics_that_contradict_the_aperture_are_reported(optics, factor):
     stated = replace(optics, numerical_aperture=0.9 * factor)
     with pytest.warns(UserWarning, match=r"aperture of about 0\.(89|9|91), but the optics state"):
         VolumeReconstructor(lf.shape, stated, Z).calibrate(np.float32(lf))
+
+
+@pytest.mark.parametrize("aperture", [1.05, 1.2])
+def test_the_model_takes_the_aperture_of_the_frame(optics, aperture):
+    pupil_image = compute_pupil_image(replace(optics, numerical_aperture=aperture), 15, 15)
+    lf = np.random.default_rng(0).poisson(1e5 * pupil_image[:, :, None, None], (15, 15, 8, 8))
+    microscope = conventional.ConventionalMicroscope(lf.shape, optics, Z, 3, None, TileExecutor())
+    microscope.calibrate(np.float32(lf), None)
+    assert microscope.optics.numerical_aperture == pytest.approx(aperture, abs=0.031)  # one step
 
 
 @pytest.mark.parametrize("flat_offset", [0, 100])

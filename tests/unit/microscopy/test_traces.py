@@ -26,7 +26,7 @@ def volumes():
 
 def test_positions_and_labels_give_the_relative_change(volumes, tmp_path):
     np.testing.assert_allclose(extract_traces(volumes, POSITIONS), EXPECTED)
-    labels = np.zeros(volumes.shape[1:], np.uint16)
+    labels = np.zeros(volumes.shape[1:], np.int32)
     labels[*np.transpose(POSITIONS)] = [900, 4]
     tifffile.imwrite(tmp_path / "labels.tif", labels, photometric="minisblack")
     for index, volume in enumerate(volumes):

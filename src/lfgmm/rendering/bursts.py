@@ -7,12 +7,16 @@ from functools import partial
 
 import numpy as np
 
+from lfgmm.analysis import SceneAnalysis
 from lfgmm.core.lightfield import as_float, compute_view_offsets
 from lfgmm.core.types import Array, Shape
 from lfgmm.execution.executor import TileExecutor
+from lfgmm.imaging.colour import to_grey
 from lfgmm.imaging.filling import fill_smoothly
+from lfgmm.imaging.resampling import downsample_mean
 from lfgmm.rendering.burst_input import FrameReader
 from lfgmm.rendering.burst_rectification import rectify_frame
+from lfgmm.rendering.defocus import average_along_disparity
 from lfgmm.rendering.depth_maps import resize_nearest
 from lfgmm.rendering.focus import Focus, interpolate_disparity, locate_subject
 from lfgmm.rendering.parallax import DEFAULT_PARALLAX_FRACTION, upsample_edge_aware
@@ -22,9 +26,10 @@ from lfgmm.stereo.burst_selection import register_frames, select_frames
 from lfgmm.stereo.burst_tracking import convert_to_grey, reduce_frame
 from lfgmm.stereo.calibration import Calibration
 from lfgmm.stereo.depth_order import score_depth_order
-from lfgmm.stereo.estimation import estimate_disparity
+from lfgmm.stereo.estimation import match_view
 from lfgmm.stereo.projection import project_disparity
-from lfgmm.stereo.views import DisparityEstimate
+from lfgmm.stereo.view_selection import select_nearest_views
+from lfgmm.stereo.views import DisparityEstimate, warp_backward
 from lfgmm.synthesis.renderer import ViewRenderer
 
 # These values were set on rendered bursts, and checked on three real ones.
@@ -36,6 +41,7 @@ MATCHING_GRID_RADIUS = 4  # view steps; the matcher's constants are for a 9x9 gr
 KNOWN_SIGN_SCORE = 10  # in standard errors of `score_depth_order`
 SPARSE_MAP_SIZE = 96  # pixels along the longer side
 RANGE_MARGIN = 0.5  # of the tracks' disparity range, at each end, for objects without tracks
+MIN_DENOISE_SIGMA = 0.02  # of the range of values; less noise is kept
 GRID_RADIUS = 1.2  # in standard deviations of the camera positions
 
 
@@ -105,10 +111,14 @@ def analyze_burst(
     registered, cameras = register_frames(greys, POINT_COUNT, tile_executor)
     frames = [frames_by_index[indices[index]] for index in registered]
     burst = Burst(frames, cameras, _interpolate_tracks(cameras, frames[0].shape))
-    views = burst.rectify_views(COARSE_PIXEL_COUNT, tile_executor)
+    views = _normalize_views(burst.rectify_views(COARSE_PIXEL_COUNT, tile_executor))
     burst = _resolve_sign(_match_reference(burst, views, tile_executor), views)
-    views = burst.rectify_views(MATCHING_PIXEL_COUNT, tile_executor)
+    views = _normalize_views(burst.rectify_views(MATCHING_PIXEL_COUNT, tile_executor))
     return _match_reference(burst, views, tile_executor)
+
+
+def _normalize_views(views: Array) -> Array:
+    return SceneAnalysis(views[None, :1]).normalization.apply(views)
 
 
 def _interpolate_tracks(cameras: BurstCameras, size: Shape) -> Array:
@@ -126,7 +136,8 @@ def _match_reference(burst: Burst, views: Array, tile_executor: TileExecutor) ->
     step = float(abs(positions).max()) / MATCHING_GRID_RADIUS
     low, high = np.quantile(burst.cameras.disparities, RANGE_QUANTILES).tolist()
     disparity_range = (low - RANGE_MARGIN) * step, (high + RANGE_MARGIN) * step
-    estimate, _ = estimate_disparity(views, positions / step, 0, tile_executor, disparity_range)
+    calibration = Calibration.create_nominal(positions / step, views.shape[3], disparity_range)
+    estimate = match_view(views, calibration, 0, tile_executor)
     return replace(burst, disparity=estimate.disparity / np.float32(step))
 
 
@@ -157,22 +168,40 @@ def render_grid(
         disparity = upsample_edge_aware(disparity, views[0], max_view_offset)
     lf = np.empty((*grid, *views.shape[1:]), np.float32)
     view_offsets = compute_view_offsets(grid).astype(float)
-    lf[grid[0] // 2, grid[1] // 2] = views[0]
     # All maps are projections of one, so the geometry does not change from view to view.
     maps = {i: project_disparity(disparity, p).disparity for i, p in enumerate(positions)}
-    gains = np.ones((len(views), views.shape[3]))
-    calibration = Calibration(positions, 0 * positions, gains, 0 * gains, (0, 0))
+    if _is_noisy(views, positions, disparity):
+        job = partial(_denoise_view, views, positions, maps)
+        results = tile_executor.map_items(job, range(len(views)), "denoising")
+        views = np.stack([view for _, view in results])
+    lf[grid[0] // 2, grid[1] // 2] = views[0]
+    calibration = Calibration.create_nominal(positions, views.shape[3], (0, 0))
     renderer = ViewRenderer.create(views, positions, calibration, maps)
     del views, maps
     indices = [index for index in np.ndindex(grid) if view_offsets[index].any()]
-    job = partial(_render_view, renderer)
-    for index, view in tile_executor.map_tiles(job, view_offsets.__getitem__, indices, "rendering"):
+    results = tile_executor.map_items(
+        renderer.render, [view_offsets[i] for i in indices], "rendering"
+    )
+    for index, (_, view) in zip(indices, results, strict=True):
         lf[index] = view
     return lf
 
 
-def _render_view(renderer: ViewRenderer, view_offset: Array, _: object) -> Array:
-    return renderer.render(view_offset)
+def _is_noisy(views: Array, positions: Array, disparity: Array) -> bool:
+    """Compare the reference view with its nearest view, in the blocks where they agree best."""
+    index = select_nearest_views(positions[1:], positions[0], 1)[0] + 1
+    difference = warp_backward(views[index], disparity, positions[index], np.zeros(2)) - views[0]
+    variances = to_grey(downsample_mean(np.diff(difference, axis=1) ** 2 / 4, 8))
+    sigma = np.sqrt(np.quantile(variances, 0.3))
+    return bool(sigma > MIN_DENOISE_SIGMA * SceneAnalysis(views[None, :1]).span)
+
+
+def _denoise_view(views: Array, positions: Array, maps: dict[int, Array], index: int) -> Array:
+    """Average the frames now: rendered views share their noise, so no later task can detect it."""
+    nearest = select_nearest_views(positions - positions[index], np.zeros(2), len(views))
+    nearest = np.r_[index, nearest[nearest != index]]
+    offsets = positions[nearest] - positions[index]
+    return average_along_disparity((views[n] for n in nearest), offsets, maps[index])
 
 
 def _find_focus_disparity(burst: Burst, focus: Focus | None) -> float:

@@ -5,6 +5,8 @@ a blurred background with a sharp edge, and a blurred object is translucent at i
 background is mirrored from the visible one.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from lfgmm.analysis import SceneAnalysis
@@ -68,21 +70,24 @@ def fuse_views(analysis: SceneAnalysis) -> Array:
     mask = analysis.valid_view_mask
     view_offsets = analysis.order.get_view_offsets(mask.shape)[mask]
     grid_indices = np.argwhere(mask)
-    disparity = analysis.disparity
+    indices = select_nearest_views(view_offsets, np.zeros(2), MIN_WINDOW_SIZE**2)
+    views = (read_view(analysis.lf, grid_indices[index]) for index in indices)
+    return average_along_disparity(views, view_offsets[indices], analysis.disparity)
 
-    def warp_view(index: int) -> Array:
-        view = read_view(analysis.lf, grid_indices[index])
-        return warp_backward(view, disparity, view_offsets[index], np.zeros(2))
 
-    nearest, *others = select_nearest_views(view_offsets, np.zeros(2), MIN_WINDOW_SIZE**2).tolist()
-    reference_view = warp_view(nearest)
+def average_along_disparity(views: Iterable[Array], view_offsets: Array, disparity: Array) -> Array:
+    """Warp `views` to offset 0, and average those that agree with the first."""
+    warped_views = (
+        warp_backward(view, disparity, offset, np.zeros(2))
+        for view, offset in zip(views, view_offsets, strict=True)
+    )
+    reference_view = next(warped_views)
     scale = OUTLIER_SCALE * estimate_detail_level(reference_view)
     total = reference_view.copy()
     weight_sum = np.ones_like(disparity)
-    for index in others:
-        warped = warp_view(index)
+    for warped, offset in zip(warped_views, view_offsets[1:], strict=True):
         weights = 1 / (1 + (to_grey(abs(warped - reference_view)) / scale).clip(0, 1e4) ** 4)
-        weights *= ~compute_occlusion_mask(disparity, view_offsets[index])
+        weights *= ~compute_occlusion_mask(disparity, offset)
         total += weights[..., None] * warped
         weight_sum += weights
     return total / weight_sum[..., None]

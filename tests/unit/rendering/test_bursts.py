@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from burst_simulation import fit_disparity, render_burst_scene, shake_frames, simulate_burst
 from PIL import Image
-from support import compute_psnr, render_views
+from support import add_noise, compute_psnr, render_views
 
 import lfgmm
 from lfgmm.execution.executor import TileExecutor
@@ -135,3 +135,9 @@ def write_video(path, frames):
     for frame in frames:
         writer.write(frame)
     writer.release()
+
+
+def test_noisy_frames_are_averaged():
+    noisy = add_noise(FRAMES / 255, 15 / 255)
+    view = lfgmm.from_burst(noisy, (1, 1), reference=0)[0, 0]
+    assert compute_psnr(view, FRAMES[0] / 255) > compute_psnr(noisy[0], FRAMES[0] / 255) + 6

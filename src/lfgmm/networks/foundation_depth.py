@@ -13,12 +13,15 @@ from lfgmm.core.types import Array, Shape
 from lfgmm.imaging.resampling import resize_image
 from lfgmm.networks.hub import load_from_hub
 from lfgmm.networks.network import Network
+from lfgmm.networks.subject_depth import unify_subject_depth
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel
 
 BACKBONE_NAME = "facebook/dinov2-small"
 FEATURE_LAYERS = (3, 6, 9, 11, 12)
+# An optional array of the decoder: weights for the last features, and a bias, that detect subjects.
+SUBJECT_PROBE = "subject_probe"
 TOKEN_SIZE = 14  # pixels
 DECODER_SCALE = 4  # output pixels per token, along each axis
 TOKEN_COUNT = 588  # as for the full training frames
@@ -50,7 +53,12 @@ class FoundationDepthModel:
         features = [extract_features(backbone, image[:, ::step], token_grid) for step in (1, -1)]
         guides = np.stack([guide, guide[:, ::-1]])
         direct, mirrored = self.decoder.to_device(device).run_graph(np.stack(features), guides)
-        return (direct + mirrored[:, ::-1]) / 2
+        log_depth = (direct + mirrored[:, ::-1]) / 2
+        if SUBJECT_PROBE not in self.decoder.arrays:
+            return log_depth
+        probe = self.decoder.arrays[SUBJECT_PROBE]
+        mean_features = (features[0] + features[1][:, ::-1])[..., 1 - len(probe) :] / 2
+        return unify_subject_depth(log_depth, mean_features @ probe[:-1] + probe[-1])
 
 
 def compute_token_grid(image_shape: Shape, token_count: int) -> tuple[int, int]:

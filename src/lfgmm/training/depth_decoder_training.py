@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor
@@ -14,6 +15,7 @@ from lfgmm.networks.architectures.depth_decoder import DepthDecoderModule
 from lfgmm.networks.foundation_depth import (
     BACKBONE_NAME,
     DECODER_SCALE,
+    SUBJECT_PROBE,
     DepthDecoder,
     compute_token_grid,
     extract_features,
@@ -29,6 +31,9 @@ type Frame = tuple[Array, Array]  # an RGB image in [0, 1], and its positive dep
 # None of these values was tuned.
 SUBJECT_TOKEN_COUNT = 300  # for the subjects' masks
 SUBJECT_SCENE_FRACTION = 0.6
+PROBE_SCENE_COUNT = 200
+PROBE_WIDTH = 2 * 384  # channels: the backbone's last two layers
+PROBE_RIDGE = 0.1  # of the mean variance of a channel
 CHANNEL_DROPOUT = 0.2
 GRADIENT_DISTANCES = (1, 3, 9)  # output pixels
 GRADIENT_WEIGHT = 0.5
@@ -63,13 +68,6 @@ def train_depth_decoder(
 
     Each of the RGB `photographs` has one subject, which is cut out for those scenes.
     """
-    return fit_decoder(create_example_groups(frames, photographs, recipe, device), recipe, device)
-
-
-def create_example_groups(
-    frames: Sequence[Frame], photographs: Sequence[Array], recipe: DecoderRecipe, device: str
-) -> list[list[Example]]:
-    """Run the backbone once on each frame, crop and scene."""
     backbone = load_backbone(BACKBONE_NAME, device)
 
     def compute_features(image: Array, token_count: int) -> Array:
@@ -79,18 +77,42 @@ def create_example_groups(
         cut_out_subject(image, compute_features(image, SUBJECT_TOKEN_COUNT))
         for image in photographs
     ]
-    groups = {
+    scenes = list(_generate_scenes(frames, subjects, recipe.scene_count))
+    sources = {
         "frames": frames,
         "crops": _generate_crops(frames, recipe.crop_count),
-        "scenes": _generate_scenes(frames, subjects, recipe.scene_count),
+        "scenes": [(image, depth) for image, depth, _ in scenes],
     }
-    return [
+    groups = [
         [
             create_example(compute_features(image, recipe.token_count), image, depth)
-            for image, depth in create_progress_bar(None, label, None, group)
+            for image, depth in create_progress_bar(None, label, None, source)
         ]
-        for label, group in groups.items()
+        for label, source in sources.items()
     ]
+    probe = fit_subject_probe(
+        [example.features for example in groups[-1][:PROBE_SCENE_COUNT]],
+        [subject_mask for _, _, subject_mask in scenes[:PROBE_SCENE_COUNT]],
+    )
+    return DepthDecoder(fit_decoder(groups, recipe, device).arrays | {SUBJECT_PROBE: probe})
+
+
+def fit_subject_probe(features: Sequence[Array], masks: Sequence[Array]) -> Array:
+    """Return the weights and the bias of a ridge regression from tokens to their mask's mean."""
+    token_grid = features[0].shape[1::-1]
+    targets = np.ravel(
+        [
+            cv2.resize(mask.astype(np.float32), token_grid, interpolation=cv2.INTER_AREA)
+            for mask in masks
+        ]
+    )
+    tokens = np.stack(features)[..., -PROBE_WIDTH:].reshape(-1, PROBE_WIDTH).astype(np.float32)
+    mean = tokens.mean(0)
+    tokens -= mean
+    covariance = tokens.T @ tokens
+    ridge = PROBE_RIDGE * np.trace(covariance) / PROBE_WIDTH * np.eye(PROBE_WIDTH)
+    weights = np.linalg.solve(covariance + ridge, tokens.T @ targets)
+    return np.append(weights, targets.mean() - mean @ weights).astype(np.float32)
 
 
 def create_example(features: Array, image: Array, depth: Array) -> Example:
@@ -160,7 +182,7 @@ def _generate_crops(frames: Sequence[Frame], count: int) -> Iterator[Frame]:
 
 def _generate_scenes(
     frames: Sequence[Frame], subjects: Sequence[Array], count: int
-) -> Iterator[Frame]:
+) -> Iterator[list[Array]]:
     """Yield rendered scenes, many with the mirrored centre of a frame as their background.
 
     Some are rotated, so that a position in the image does not predict the depth there.
@@ -173,6 +195,6 @@ def _generate_scenes(
         has_subjects = rng.random() < SUBJECT_SCENE_FRACTION
         is_captured = rng.random() < (0.7 if has_subjects else 0.3)
         background = (image[box], depth[box]) if is_captured else None
-        image, depth = render_depth_scene(rng, background, subjects if has_subjects else ())
+        scene = render_depth_scene(rng, background, subjects if has_subjects else ())
         turn_count = rng.choice(4, p=[0.85, 0.05, 0.05, 0.05])
-        yield np.rot90(image, turn_count), np.rot90(depth, turn_count)
+        yield [np.rot90(values, turn_count) for values in scene]

@@ -27,8 +27,8 @@ def render_depth_scene(
     rng: np.random.Generator,
     background: tuple[Array, Array] | None = None,
     subjects: Sequence[Array] = (),
-) -> tuple[Array, Array]:
-    """Return an image (SIZE, SIZE, 3) and its depth (SIZE, SIZE).
+) -> tuple[Array, Array, Array]:
+    """Return an image (SIZE, SIZE, 3), its depth (SIZE, SIZE), and the mask of its subjects.
 
     `background` is a square (image, depth) to put the objects in front of. They are some of the
     RGBA images `subjects`, or without those, shaded shapes.
@@ -41,12 +41,15 @@ def render_depth_scene(
     is_defocused = rng.random() < 0.3
     if is_defocused:
         image = ndimage.gaussian_filter(image, rng.uniform(0.5, 4), axes=(0, 1))
+    subject_mask = np.zeros(depth.shape, bool)
     if subjects:
+        background_depth = depth
         image, depth = _add_subjects(image, depth, subjects, is_defocused, rng)
+        subject_mask = depth != background_depth
     else:
         image, depth = _add_shapes(image, depth, rng)
     image = image + rng.normal(0, rng.uniform(0, 0.015), image.shape)
-    return image.clip(0, 1).astype(np.float32), depth.astype(np.float32)
+    return image.clip(0, 1).astype(np.float32), depth.astype(np.float32), subject_mask
 
 
 def _add_subjects(

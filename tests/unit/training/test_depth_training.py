@@ -36,10 +36,32 @@ def test_decoder_learns_depth_from_features():
     from lfgmm.training.depth_decoder_training import DecoderRecipe, create_example, fit_decoder
 
     rng = np.random.default_rng(0)
-    image, depth = render_depth_scene(rng)
+    image, depth, _ = render_depth_scene(rng)
     token_depth = np.log(depth[28::56, 28::56, None])
     features = token_depth * rng.standard_normal(1920) + rng.normal(0, 0.1, (5, 5, 1920))
     example = create_example(features, image, depth)
     decoder = fit_decoder([[example]], DecoderRecipe(step_count=10, learning_rate=0.02))
     estimate = decoder.run_graph(example.features[None].astype(np.float32), example.image[None])
     assert compute_correlation(estimate, example.log_depth) > 0.8
+
+
+def test_subject_has_one_depth_and_the_probe_detects_it():
+    from lfgmm.training.depth_decoder_training import PROBE_WIDTH, fit_subject_probe
+    from lfgmm.training.depth_subjects import cut_out_subject
+
+    rng = np.random.default_rng(0)
+    background, foreground = rng.standard_normal((2, PROBE_WIDTH))
+
+    def create_features(mask):
+        noise = rng.normal(0, 0.3, (*mask.shape, PROBE_WIDTH))
+        return np.where(mask[..., None], foreground, background) + noise
+
+    token_mask = np.pad(np.ones((6, 4), bool), [(4, 0), (3, 3)])
+    photo = np.where(token_mask.repeat(8, 0).repeat(8, 1)[..., None], [0.9, 0.1, 0.1], 0.4)
+    subject = cut_out_subject(photo, create_features(token_mask))
+    np.testing.assert_allclose(subject.shape[:2], (192, 128), atol=4)
+    _, depth, mask = render_depth_scene(np.random.default_rng(1), subjects=[subject])
+    assert np.ptp(np.log(depth[mask])) < 0.5 * np.ptp(np.log(depth))
+    features = create_features(mask[7::14, 7::14])
+    probe = fit_subject_probe([features], [mask])
+    assert compute_correlation(features @ probe[:-1] + probe[-1], mask[7::14, 7::14]) > 0.95

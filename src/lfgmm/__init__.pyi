@@ -1,4 +1,5 @@
 from . import dnb, metrics, microscopy, operators, patches, pictures, priors, scenes
+from .api.blur_background import blur_background
 from .api.denoise import denoise
 from .api.equalize_views import equalize_views
 from .api.estimate_disparity import estimate_disparity
@@ -30,6 +31,7 @@ __all__ = [
     "PointCloud",
     "all_in_focus",
     "animate",
+    "blur_background",
     "calibrate_lenslets",
     "compute_point_cloud",
     "denoise",

@@ -12,10 +12,13 @@ import lfgmm
 from lfgmm.cli import options
 from lfgmm.cli.options import PATH, format_examples
 
+depth_option = click.option(
+    "--depth", type=PATH, help="A map that is greater for farther; 0 is a hole."
+)
 model_option = click.option(
     "--model",
     help="cnn, a Hugging Face depth model's name or directory, or our .h5 file. "
-    "[default: a HEIC file's own map, else DINOv2 with the extra 'depth', else cnn]",
+    "[default: the file's own map, else DINOv2 with the extra 'depth', else cnn]",
 )
 model_output_option = click.option(
     "--model-output",
@@ -27,11 +30,13 @@ device_option = click.option(
 )
 
 
-def _print_extra_hint() -> None:
+def print_extra_hint(source: Path) -> None:
     """If the default model is the CNN only because the extra is missing, say how to install it."""
+    from lfgmm.io.photos import read_embedded_inverse_depth
     from lfgmm.networks.depth_models import MODEL_VARIABLE, is_depth_extra_installed
 
-    if not (os.environ.get(MODEL_VARIABLE) or is_depth_extra_installed()):
+    has_model = os.environ.get(MODEL_VARIABLE) or is_depth_extra_installed()
+    if not has_model and read_embedded_inverse_depth(source) is None:
         click.echo(
             "Using the built-in depth network, which is trained only on rooms; for a better one, "
             "run in the lfgmm directory: uv pip install '.[depth]'",
@@ -47,7 +52,7 @@ def _print_extra_hint() -> None:
     )
 )
 @options.new_grid
-@click.option("--depth", type=PATH, help="A map that is greater for farther; 0 is a hole.")
+@depth_option
 @click.option("--disparity", type=PATH, help="A map in the photo's pixels per view step.")
 @model_option
 @model_output_option
@@ -94,7 +99,7 @@ def from_image(
         if (inverse_depth := read_embedded_inverse_depth(source)) is not None:
             arguments |= {"depth": 1 / inverse_depth, "device": "cpu"}
         elif arguments["method"] != "dnb":
-            _print_extra_hint()
+            print_extra_hint(source)
     if get_output_format(target).is_animation:  # its frames would be reduced afterwards anyway
         size = image.shape[:2]
         focus = check_focus(arguments["focus"], size)
@@ -114,9 +119,8 @@ def from_image(
 def depth(source: Path, target: Path, overwrite: bool, **arguments: Any) -> None:
     """Estimate a photo's relative depth, as numbers (.pfm, .npy, .tif) or in colour (.png)."""
     from lfgmm.cli.files import check_map_output, write_map
-    from lfgmm.io.photos import read_embedded_inverse_depth
 
     check_map_output(target, (1, 1), overwrite)
-    if arguments["model"] is None and read_embedded_inverse_depth(source) is None:
-        _print_extra_hint()
+    if arguments["model"] is None:
+        print_extra_hint(source)
     write_map(target, lfgmm.dnb.estimate_depth(source, **arguments), overwrite)

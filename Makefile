@@ -28,8 +28,8 @@ docs: .venv/installed-docs
 	$(BIN)/sphinx-build --quiet --fail-on-warning docs site
 
 # The optional packages, without which their tests are skipped.
-extras: .venv/installed-cluster .venv/installed-depth .venv/installed-h264 \
-	.venv/installed-heic .venv/installed-train
+extras: .venv/installed-cluster .venv/installed-deepinv .venv/installed-depth \
+	.venv/installed-h264 .venv/installed-heic .venv/installed-train
 
 .uv/bin/uv:
 	$(PYTHON) -m venv .uv

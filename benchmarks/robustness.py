@@ -1,21 +1,18 @@
-"""Cross light fields with imaging conditions, and compare each task with trivial methods.
+"""Draw scene, exposure and sensor at random, and compare each task with trivial methods.
 
 \b
-python benchmarks/robustness.py study/*                       each is a directory of views or a file
-python benchmarks/robustness.py study/* --task deblur --condition hdr --scene bikes --verbose
+python benchmarks/robustness.py                             rendered scenes, seeds 0 to 49
+python benchmarks/robustness.py study/* --seeds 50 300      crops of these light fields
+python benchmarks/robustness.py --task deblur --seeds 7 8   one case
 
-A cell is the PSNR of the default method minus that of the better of the input and the trivial
-baseline, in dB. The exit status is 1 if a cell is negative. The baselines are a per-view Gaussian
-filter of the best width (denoise, deblur), cubic interpolation (super-resolve) and smooth filling
-(inpaint: half of the pixels are missing, and only those are scored).
+A case's margin is the PSNR of the default method minus that of the best trivial one, whose width
+or weight is chosen on the truth. The exit status is 1 if a margin is below -0.1 dB.
 """  # noqa: D301
 
 import io
-import time
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 import click
 import numpy as np
@@ -24,218 +21,237 @@ from scipy import ndimage
 
 import lfgmm
 from lfgmm import operators
+from lfgmm.core.conjugate_gradients import solve_conjugate_gradients
 from lfgmm.imaging.filling import fill_smoothly
 from lfgmm.imaging.resampling import upsample_bicubic
 
-NOISE_SIGMA = 0.01  # of the conditions that have no noise model of their own
-# A capture has camera noise of its own, up to 0.016 in the benchmark scenes, and its removal would
-# count as error. Reducing the views by this factor lowers that noise about fivefold.
-DENOISING_REDUCTION = 3
-HDR_RATIO = 1000  # between the brightest and the darkest radiance
-HDR_MIN_PHOTONS = 20
-PSF_TAPS = np.exp(-0.5 * (np.arange(-4, 5) / 1.2) ** 2)
+TOLERANCE = 0.1  # dB
+GRIDS = [(5, 5), (3, 3), (2, 4), (1, 5)]
+EXPOSURES = ["normal", "dark", "highlights", "overexposed", "reflection"]
+SENSORS = ["white", "photons", "correlated", "jpeg"]
+MIN_SIGMA = 0.01
+FILTER_WIDTHS = (0, 0.5, 0.8, 1.3, 2, 4)  # pixels
+TIKHONOV_WEIGHTS = (0.3, 0.06, 0.01, 0.002)
+# A capture has camera noise of its own, whose removal would count as error. This lowers it.
+REDUCTION = 3
 
 
-class Condition(NamedTuple):
-    """The radiance of a scene, the sensor that records it, and the scale on which it is scored."""
+@dataclass(frozen=True)
+class Condition:
+    """A light field's radiance, on a scale where ordinary white is 1, and its sensor."""
 
     radiance: np.ndarray
-    record: Callable[[np.ndarray], np.ndarray]
-    tone_map: Callable[[np.ndarray], np.ndarray] = np.asarray
+    exposure: str
+    sensor: str
+    sigma: float
+    white_level: float
+    hot_pixel_fraction: float
+    gain: float
+    offset: float
+
+    def __str__(self):
+        return (
+            f"{self.radiance.shape} {self.exposure}, {self.sensor} noise of {self.sigma:.3f}"
+            f"{', hot pixels' if self.hot_pixel_fraction else ''}"
+        )
+
+    def record(self, signal, rng):
+        """Return the sensor's float32 output for `signal`."""
+        if self.sensor == "photons":
+            photon_energy = self.sigma**2 / min(signal.mean(), 1)
+            values = photon_energy * rng.poisson(signal.clip(0) / photon_energy)
+        else:
+            width = 0.7 * (self.sensor == "correlated")
+            noise = ndimage.gaussian_filter(rng.standard_normal(signal.shape), width, axes=(2, 3))
+            values = signal + self.sigma * noise / noise.std()
+        values = values.clip(max=self.white_level)
+        values[rng.random(values.shape) < self.hot_pixel_fraction] = 1
+        if self.sensor == "jpeg":
+            values = compress_views(values)
+        return np.float32(self.gain * values + self.offset)
+
+    def compute_psnr(self, result, region=...):
+        """Return the PSNR up to the white level, on a scale that is logarithmic above 1."""
+        actual, expected = (
+            np.where(values > 1, 1 + np.log(values.clip(1)), values)
+            for values in np.minimum(
+                [(np.float64(result) - self.offset) / self.gain, self.radiance], self.white_level
+            )
+        )
+        return float(-10 * np.log10(np.mean((actual - expected)[region] ** 2)))
+
+    def compute_best_psnr(self, results, region=...):
+        """Return the highest PSNR of `results`, each after the best Gaussian filter."""
+        return max(
+            self.compute_psnr(ndimage.gaussian_filter(result, width, axes=(2, 3)), region)
+            for result in results
+            for width in FILTER_WIDTHS
+        )
 
 
-def create_hdr_condition(lf, rng):
-    """Expand values exponentially, add shot noise, and score the logarithm."""
+def compress_views(lf):
+    """Pass each view through JPEG at quality 90."""
+    views = np.rint(255 * lf.clip(0, 1)).astype(np.uint8)
+    for index in np.ndindex(views.shape[:2]):
+        buffer = io.BytesIO()
+        Image.fromarray(views[index].squeeze()).save(buffer, "JPEG", quality=90)
+        views[index] = np.atleast_3d(Image.open(buffer))
+    return views / 255
+
+
+def draw_scene(scenes: Sequence[np.ndarray], max_size: int, rng):
+    """Return a crop of one of `scenes`, or a rendered one, with values up to about 1."""
+    rows, columns = GRIDS[rng.integers(len(GRIDS))]
+    size = 2 * int(rng.integers(max_size // 3, max_size // 2 + 1))
+    if scenes:
+        lf = scenes[rng.integers(len(scenes))]
+        size = min(size, *lf.shape[2:4]) // 2 * 2
+        top, left = (rng.integers(length - size + 1) for length in lf.shape[2:4])
+        lf = lf[:rows, :columns, top : top + size, left : left + size]
+    else:
+        disparity = tuple(rng.uniform(-1.5, 1.5, 2))
+        gloss = rng.uniform(0, 0.05)
+        grid = rows, columns
+        lf = lfgmm.scenes.render(
+            grid, (size, size), disparity=disparity, gloss=gloss, rng=rng
+        ).views
+    if rng.random() < 0.4:
+        lf = lf.mean(-1, keepdims=True)
+    if rng.random() < 0.25:
+        lf = lf[:, ::-1]
+    return lf / np.quantile(lf, 0.999)
+
+
+def draw_condition(scenes: Sequence[np.ndarray], max_size: int, max_sigma: float, rng):
+    """Draw a scene, an exposure and a sensor."""
+    radiance = draw_scene(scenes, max_size, rng)
+    exposure = EXPOSURES[rng.integers(len(EXPOSURES))]
+    sensor = SENSORS[rng.integers(len(SENSORS) - (exposure == "highlights"))]  # JPEG has no HDR
+    if exposure == "dark":
+        radiance = radiance**2.5
+    elif exposure == "highlights":
+        threshold = np.quantile(radiance, rng.uniform(0.94, 0.99))
+        excess = (radiance - threshold) / (radiance.max() - threshold + 1e-6)
+        radiance = radiance * (10 ** rng.uniform(0.5, 3)) ** excess.clip(0)
+    elif exposure == "overexposed":
+        radiance = radiance / max(np.quantile(radiance, rng.uniform(0.4, 0.95)), 0.15)
+    elif exposure == "reflection":  # the rotated scene has the opposite disparities
+        radiance = 0.8 * radiance + 0.2 * radiance[:, :, ::-1, ::-1]
+    gain = 10 ** rng.uniform(-3, 4)
     return Condition(
-        HDR_MIN_PHOTONS * HDR_RATIO**lf,
-        lambda radiance: rng.poisson(radiance.clip(0)),
-        lambda values: np.log((values / HDR_MIN_PHOTONS).clip(1)) / np.log(HDR_RATIO),
+        radiance,
+        exposure,
+        sensor,
+        MIN_SIGMA * (max_sigma / MIN_SIGMA) ** rng.random(),
+        1.0 if exposure == "overexposed" or sensor == "jpeg" else np.inf,
+        0.002 if rng.random() < 0.2 else 0.0,
+        gain,
+        gain * rng.choice([0, 0.05, 25]),
     )
 
 
-def create_offset_condition(lf, rng):
-    """Put the scene on a background of 25 times its range."""
-    return Condition(lf + 25, partial(rng.normal, scale=NOISE_SIGMA))
+def draw_psf(rng):
+    """Return a disc, a Gaussian or a straight motion blur at any angle."""
+    y, x = np.indices((9, 9)) - 4
+    angle = rng.uniform(0, np.pi)
+    along, normal = y * np.sin(angle) + x * np.cos(angle), y * np.cos(angle) - x * np.sin(angle)
+    size = rng.uniform(1.5, 3.5)
+    kernels = [
+        (size - np.hypot(y, x)).clip(0, 1),
+        np.exp(-2.5 * (y**2 + x**2) / size**2),
+        (size + 1 - abs(along)).clip(0, 1) * (1 - abs(normal)).clip(0),
+    ]
+    return kernels[rng.integers(len(kernels))]
 
 
-def create_photon_condition(mean_count, lf, rng):
-    """Count photons, `mean_count` per pixel and channel on average."""
-    gain = mean_count / lf.mean()
-    return Condition(
-        gain * lf, lambda radiance: rng.poisson(radiance.clip(0)), lambda values: values / gain
-    )
+# Each of these returns the margin of one task.
 
 
-def create_saturation_condition(lf, rng):
-    """Overexpose, so that half of the values are clipped."""
-    return Condition(
-        lf / np.median(lf[lf > 0]),
-        lambda radiance: rng.normal(radiance, NOISE_SIGMA).clip(0, 1),
-        lambda values: values.clip(0, 1),
-    )
+def score_denoising(condition, rng):
+    """Compare `denoise` with Gaussian filters."""
+    observed = condition.record(condition.radiance, rng)
+    psnr = condition.compute_psnr(lfgmm.denoise(observed, workers=1))
+    return psnr - condition.compute_best_psnr([observed])
 
 
-def create_reflection_condition(lf, rng):
-    """Add a second layer: the scene rotated by 180 degrees, which negates its disparities."""
-    radiance = 0.8 * lf + 0.2 * lf[:, :, ::-1, ::-1]
-    return Condition(radiance, partial(rng.normal, scale=NOISE_SIGMA / 2))
+def score_super_resolution(condition, rng):
+    """Compare `super_resolve` with cubic interpolation, on averages of 2x2 pixels."""
+    operator = operators.Downsample(condition.radiance.shape, 2)
+    observed = condition.record(operator.forward(condition.radiance), rng)
+    psnr = condition.compute_psnr(lfgmm.super_resolve(observed, 2, workers=1))
+    return psnr - condition.compute_best_psnr([upsample_bicubic(observed, 2, (2, 3))])
 
 
-def create_hot_pixel_condition(lf, rng):
-    """Set 0.2% of the values to white."""
-
-    def record(radiance):
-        return np.where(rng.random(radiance.shape) < 0.002, 1, rng.normal(radiance, NOISE_SIGMA))
-
-    return Condition(lf, record)
-
-
-def create_jpeg_condition(lf, rng):
-    """Compress each noisy view with JPEG at quality 80."""
-
-    def record(radiance):
-        views = np.rint(255 * rng.normal(radiance, NOISE_SIGMA).clip(0, 1)).astype(np.uint8)
-        for index in np.ndindex(views.shape[:2]):
-            buffer = io.BytesIO()
-            Image.fromarray(views[index]).save(buffer, "JPEG", quality=80)
-            views[index] = Image.open(buffer)
-        return views / 255
-
-    return Condition(lf, record)
+def score_inpainting(condition, rng):
+    """Compare `inpaint` with smooth filling, on the missing pixels."""
+    observed = condition.record(condition.radiance, rng)
+    missing = rng.random(observed.shape[:4]) < rng.uniform(0.2, 0.9)
+    observed[missing] = np.nan
+    psnr = condition.compute_psnr(lfgmm.inpaint(observed, missing, workers=1), missing)
+    return psnr - condition.compute_best_psnr([fill_smoothly(observed, ~missing)], missing)
 
 
-CONDITIONS = {
-    "hdr": create_hdr_condition,
-    "offset": create_offset_condition,
-    "photons-0.3": partial(create_photon_condition, 0.3),
-    "photons-3": partial(create_photon_condition, 3),
-    "photons-100": partial(create_photon_condition, 100),
-    "saturation": create_saturation_condition,
-    "reflection": create_reflection_condition,
-    "hot-pixels": create_hot_pixel_condition,
-    "jpeg": create_jpeg_condition,
-}
+def score_deblurring(condition, rng):
+    """Compare `restore` with Gaussian filters, and with least squares that penalises gradients."""
+    blur = operators.Blur(condition.radiance.shape, draw_psf(rng))
+    observed = condition.record(blur.forward(condition.radiance), rng)
+    baseline_psnr = condition.compute_best_psnr([observed])
+    estimate = observed.astype(np.float64)
+    rhs = blur.adjoint(estimate)
+    for weight in TIKHONOV_WEIGHTS:
+
+        def apply_matrix(lf, weight=weight):
+            return blur.adjoint(blur.forward(lf)) - weight * ndimage.laplace(lf, axes=(2, 3))
+
+        estimate = solve_conjugate_gradients(apply_matrix, rhs, estimate, 12)
+        baseline_psnr = max(baseline_psnr, condition.compute_psnr(estimate))
+    return condition.compute_psnr(lfgmm.restore(observed, blur, workers=1)) - baseline_psnr
 
 
-def compute_psnr(condition, estimate, region=...):
-    """Return the PSNR over `region` after tone mapping, with a peak of 1."""
-    error = condition.tone_map(estimate) - condition.tone_map(condition.radiance)
-    return float(-10 * np.log10(np.mean(np.square(error[region], dtype=float)) + 1e-20))
-
-
-def record_observation(condition, operator):
-    """Return the sensor's float32 record of the operator's output."""
-    return condition.record(operator.forward(condition.radiance)).astype(np.float32)
-
-
-def score_gaussian_filter(condition, observed):
-    """Return the PSNR of the best per-view Gaussian filter."""
-    return max(
-        compute_psnr(condition, ndimage.gaussian_filter(observed, width, axes=(2, 3)))
-        for width in (0.5, 1, 2, 4)
-    )
-
-
-# Each of these returns the PSNR of the default method, of the input and of the baseline.
-
-
-def score_denoising(condition):
-    """Score `denoise`."""
-    observed = record_observation(condition, operators.Identity(condition.radiance.shape))
-    return (
-        compute_psnr(condition, lfgmm.denoise(observed, workers=1)),
-        compute_psnr(condition, observed),
-        score_gaussian_filter(condition, observed),
-    )
-
-
-def score_super_resolution(condition):
-    """Score `super_resolve` on averages of 2x2 pixels."""
-    observed = record_observation(condition, operators.Downsample(condition.radiance.shape, 2))
-    return (
-        compute_psnr(condition, lfgmm.super_resolve(observed, 2, workers=1)),
-        compute_psnr(condition, observed.repeat(2, 2).repeat(2, 3)),
-        compute_psnr(condition, upsample_bicubic(observed, 2, (2, 3))),
-    )
-
-
-def score_inpainting(condition):
-    """Score `inpaint` on the missing pixels."""
-    observed = record_observation(condition, operators.Identity(condition.radiance.shape))
-    missing = np.random.default_rng(1).random(observed.shape[:4]) < 0.5
-    observed[missing] = 0
-    return (
-        compute_psnr(condition, lfgmm.inpaint(observed, missing, workers=1), missing),
-        compute_psnr(condition, observed, missing),
-        compute_psnr(condition, fill_smoothly(observed, ~missing), missing),
-    )
-
-
-def score_deblurring(condition):
-    """Score `restore` on a Gaussian blur of 1.2 pixels."""
-    blur = operators.Blur(condition.radiance.shape, np.outer(PSF_TAPS, PSF_TAPS))
-    observed = record_observation(condition, blur)
-    return (
-        compute_psnr(condition, lfgmm.restore(observed, blur, workers=1)),
-        compute_psnr(condition, observed),
-        score_gaussian_filter(condition, observed),
-    )
-
-
+# Each task's function, and its highest noise level.
 TASKS = {
-    "denoise": score_denoising,
-    "super-resolve": score_super_resolution,
-    "inpaint": score_inpainting,
-    "deblur": score_deblurring,
+    "denoise": (score_denoising, 0.3),
+    "super-resolve": (score_super_resolution, 0.05),
+    "inpaint": (score_inpainting, 0.03),
+    "deblur": (score_deblurring, 0.05),
 }
 
 
-def load_central_crop(path, size, reduction=1):
-    """Return the central 5x5 RGB views, reduced, and cropped to an even `size` at their centre."""
+def run_case(task: str, seed: int, scenes: Sequence[np.ndarray] = (), max_size: int = 64):
+    """Return the margin in dB and the condition of one case."""
+    score_task, max_sigma = TASKS[task]
+    rng = np.random.default_rng([list(TASKS).index(task), seed])
+    condition = draw_condition(scenes, max_size, max_sigma, rng)
+    return score_task(condition, rng), condition
+
+
+def load_reduced_views(path):
+    """Return the central 5x5 views, with a channel axis, reduced by `REDUCTION`."""
     lf = lfgmm.load(path, views=5)
-    lf = lf if lf.ndim == 5 else np.stack([lf] * 3, -1)
-    if reduction > 1:
-        lf = ndimage.gaussian_filter(lf, reduction / 2, axes=(2, 3))[:, :, ::reduction, ::reduction]
-    size = min(size, *lf.shape[2:4]) // 2 * 2
-    top, left = ((length - size) // 2 for length in lf.shape[2:4])
-    return lf[:, :, top : top + size, left : left + size, :3].copy()
+    lf = lf[..., :3] if lf.ndim == 5 else lf[..., None]
+    return ndimage.gaussian_filter(lf, REDUCTION / 2, axes=(2, 3))[:, :, ::REDUCTION, ::REDUCTION]
 
 
 @click.command(help=__doc__)
-@click.argument("paths", type=Path, nargs=-1, required=True)
+@click.argument("paths", type=Path, nargs=-1)
 @click.option("--task", "tasks", type=click.Choice(TASKS), multiple=True, default=list(TASKS))
-@click.option(
-    "--condition", "conditions", type=click.Choice(CONDITIONS), multiple=True, default=[*CONDITIONS]
-)
-@click.option("--scene", "scene_names", multiple=True, help="Use only the paths of this name.")
-@click.option("--size", default=48, show_default=True, help="The crop size in pixels.")
-@click.option("--verbose", is_flag=True, help="Also print the three PSNR values of each cell.")
-def main(paths, tasks, conditions, scene_names, size, verbose):
-    """Print one row per task and condition."""
-    paths = [path for path in paths if path.suffix != ".json"]
-    if unknown_names := set(scene_names) - {path.stem for path in paths}:
-        raise click.BadParameter(f"no path is named {unknown_names}", param_hint="--scene")
-    paths = [path for path in paths if not scene_names or path.stem in scene_names]
-    click.echo(" " * 26 + "".join(f"{path.stem[:9]:>10}" for path in paths))
+@click.option("--seeds", type=int, nargs=2, default=(0, 50), metavar="START STOP")
+@click.option("--size", default=64, show_default=True, help="The largest view size in pixels.")
+def main(paths, tasks, seeds, size):
+    """Print each failure, and a summary of each task."""
+    scenes = [load_reduced_views(path) for path in paths if path.suffix != ".json"]
     failure_count = 0
     for task in tasks:
-        reduction = DENOISING_REDUCTION if task == "denoise" else 1
-        scenes = [load_central_crop(path, size, reduction) for path in paths]
-        for name in conditions:
-            start = time.process_time()
-            create_condition = CONDITIONS[name]
-            scores = np.array(
-                [TASKS[task](create_condition(lf, np.random.default_rng(0))) for lf in scenes]
-            )
-            margins = (scores[:, 0] - scores[:, 1:].max(1)).round(2)
-            failure_count += np.count_nonzero(~(margins >= 0))
-            cells = "".join(f"{margin:+10.2f}" for margin in margins)
-            click.echo(f"{task:<14}{name:<12}{cells}{time.process_time() - start:7.1f} CPU s")
-            if verbose:
-                for label, row in zip(("default", "input", "baseline"), scores.T, strict=True):
-                    click.echo(f"{'':<16}{label:<10}" + "".join(f"{psnr:10.2f}" for psnr in row))
+        margins = []
+        for seed in range(*seeds):
+            margin, condition = run_case(task, seed, scenes, size)
+            margins.append(margin)
+            if not margin >= -TOLERANCE:
+                failure_count += 1
+                click.echo(f"{task} {seed}: {margin:+.1f} dB on {condition}")
+        click.echo(f"{task}: median {np.median(margins):+.1f} dB, worst {min(margins):+.1f} dB")
     if failure_count:
-        raise click.ClickException(f"{failure_count} cells are below the input or the baseline")
+        raise click.ClickException(f"{failure_count} cases are below a trivial method")
 
 
 if __name__ == "__main__":

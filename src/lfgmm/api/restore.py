@@ -53,7 +53,7 @@ def restore(
     initial : array, optional
         The estimate of x to start from. By default it is computed from y.
     iterations : int, optional
-        The number of passes of the denoiser. By default, 3 to 18, depending on H and the noise.
+        The number of passes of the denoiser. By default, 4 to 18, depending on H and the noise.
     strength : float
         The factor on the noise level that the denoiser assumes. More gives a smoother result.
     callback : callable, optional

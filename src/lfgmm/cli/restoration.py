@@ -64,7 +64,7 @@ def inpaint(
 
 @click.command(epilog=format_examples("deblur blurred/ sharp/ --psf psf.tif"))
 @click.option(
-    "--psf", type=PATH, required=True, help="The point-spread function: a grey image or .npy."
+    "--psf", type=PATH, required=True, help="The point-spread function: an image, or .npy."
 )
 @add_restoration_options
 def deblur(source: Path, target: Path, psf: Path, **arguments: Any) -> None:
@@ -73,10 +73,8 @@ def deblur(source: Path, target: Path, psf: Path, **arguments: Any) -> None:
 
     def run_task(lf: "Sliceable", **keywords: Any) -> None:
         kernel = read_map(psf)
-        lfgmm.restore(
-            lf,
-            lfgmm.operators.Blur(lf.shape, kernel.mean(2) if kernel.ndim == 3 else kernel),
-            **keywords,
-        )
+        if kernel.ndim == 3 and (kernel.shape[2:] != lf.shape[4:] or not kernel.any((0, 1)).all()):
+            kernel = kernel.mean(2)  # a colour image of one kernel
+        lfgmm.restore(lf, lfgmm.operators.Blur(lf.shape, kernel), **keywords)
 
     run_restoration(run_task, source, target, **arguments)

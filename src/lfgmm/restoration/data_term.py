@@ -15,14 +15,16 @@ from scipy import ndimage, special
 from lfgmm.core.conjugate_gradients import solve_conjugate_gradients
 from lfgmm.core.levels import ToneCurve
 from lfgmm.core.types import Array
-from lfgmm.imaging.filters import sum_3x3
+from lfgmm.imaging.filters import max_3x3, min_3x3, sum_3x3
 from lfgmm.noise.observation import WeightedObservation
 from lfgmm.operators import Operator
 from lfgmm.restoration.robust_scale import compute_robust_rms, draw_sample_indices
 
 # These were tuned on two rendered scenes and a few crops of real ones.
 MODEL_ERROR = 0.3  # the fraction of an estimate's residual that counts as noise
-SATURATED_DEVIATION = 3  # added to the relative deviation of a pixel whose observation is clipped
+SATURATED_DEVIATION = 5  # added to the relative deviation of a pixel in a saturated region
+MIN_ERROR_PER_NOISE = 1.25  # a greater remainder after a step is an error of the model
+MAX_AMPLIFICATION = 2.5  # the deviation per error of the model; a step amplifies it by half of this
 DENSITY_WINDOW_SIZE = 15  # pixels
 
 MIN_DAMPING = 1e-5  # relative to H'H: less amplifies the rounding errors of float32
@@ -53,7 +55,7 @@ class DataTerm:
         self._previous_step: Array | None = None
         self._variances: Array | float = 0.0
         self._clipping: tuple[tuple[Array, ...], Array] | None = None
-        self._saturation_factors: Array | float = 1.0
+        self._saturated_fraction: Array | float = 0.0
         self._is_used: Array | None = None
         self._values = values
         if isinstance(noise, WeightedObservation):
@@ -93,17 +95,23 @@ class DataTerm:
         """
         residual = self._values - self._forward(estimate)
         model_variance = max(
-            (self._residual_fraction * self._measure_residual(residual)) ** 2,
+            (self._residual_fraction * compute_robust_rms(self._sample_residual(residual))) ** 2,
             MIN_DAMPING * (self._gain * deviation) ** 2,
         )
         slopes = self._compute_slopes(estimate - np.float32(self._tone_curve.black))
-        slopes = slopes * self._saturation_factors
+        # The added deviation falls as that of the estimate nears the noise, which it would amplify.
+        added_deviation = SATURATED_DEVIATION * max(1 - 2 * self.noise_level / deviation, 0)
+        slopes = slopes * (1 + added_deviation * self._saturated_fraction)
         step = self._solve_weighted(residual, model_variance, deviation, slopes)
         if self.CAN_AMPLIFY:
-            # What even the step leaves unexplained is noise, such as that of a wrong kernel.
-            unexplained = self._measure_residual(residual - self._forward(step)) ** 2
-            if unexplained > 2 * (self._noise_variance + model_variance):
-                model_variance = unexplained
+            # What even the step leaves unexplained is an error of the model, as of a wrong kernel.
+            # The denoiser keeps what all views share, so the step must not amplify it. The median
+            # ignores the borders, where a tile does not fit the operator.
+            remainder = self._sample_residual(residual - self._forward(step))
+            error = float(np.median(abs(remainder)) / special.ndtri(0.75))
+            if error**2 > MIN_ERROR_PER_NOISE**2 * (self._noise_variance + model_variance):
+                model_variance = error**2
+                deviation = min(deviation, MAX_AMPLIFICATION * error / self._gain)
                 step = self._solve_weighted(residual, model_variance, deviation, slopes)
         return step, math.sqrt(self._noise_variance + model_variance) / self._gain
 
@@ -138,8 +146,11 @@ class DataTerm:
         if indices[0].size:
             self._clipping = indices, np.where(is_saturated[indices], 1, np.float32(-1))
         if is_saturated.any():
-            fraction = self._adjoint(is_saturated * np.float32(self._operator.scale**2))
-            self._saturation_factors = 1 + SATURATED_DEVIATION * fraction.clip(0)
+            # Noise clips scattered values too, but only a solid region can hide much greater ones.
+            is_solid = max_3x3(min_3x3(min_3x3(np.moveaxis(is_saturated, -1, 0).astype(np.int8))))
+            if is_solid.any():
+                weights = np.moveaxis(is_solid, 0, -1) * np.float32(self._operator.scale**2)
+                self._saturated_fraction = self._adjoint(weights).clip(0)
 
     def _solve_weighted(
         self, residual: Array, model_variance: float, deviation: float, slopes: Array | float
@@ -220,8 +231,8 @@ class DataTerm:
     def _get_sample(self, array: Array | float) -> Array:
         return np.broadcast_to(array, self._values.shape)[self._sample_indices]
 
-    def _measure_residual(self, residual: Array) -> float:
-        return compute_robust_rms(self._get_sample(residual) / self._get_sample(self._slopes))
+    def _sample_residual(self, residual: Array) -> Array:
+        return self._get_sample(residual) / self._get_sample(self._slopes)
 
     def _forward(self, estimate: Array) -> Array:
         return self._operator.forward(np.moveaxis(estimate, 0, -1))

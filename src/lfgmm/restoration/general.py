@@ -34,6 +34,7 @@ from lfgmm.stereo.sweep import CostVolume
 # The range of a result beyond that of the initial estimate, in spans of the levels.
 MAX_OVERSHOOT = 10  # a saturated or blurred highlight is far brighter than its observation
 MAX_UNDERSHOOT = 2
+HDR_UNDERSHOOT = 0.25  # in knees, because there the highlights set the span
 
 
 def solve_general_problem(problem: InverseProblem) -> None:
@@ -42,9 +43,8 @@ def solve_general_problem(problem: InverseProblem) -> None:
     analysis = _analyze_scene(problem)
     initial = analysis.lf if problem.initial is None else problem.initial
     solver = create_solver(analysis, problem, operator.mixes_views or problem.initial is not None)
-    # Below the knee of HDR data, the ringing of a highlight would otherwise be unbounded.
     knee = solver.tone_curve.knee
-    undershoot = knee / 4 if knee < analysis.span else MAX_UNDERSHOOT * analysis.span
+    undershoot = HDR_UNDERSHOOT * knee if knee < analysis.span else MAX_UNDERSHOOT * analysis.span
     value_range = (
         float(analysis.extremes.min()) - undershoot,
         float(analysis.extremes.max()) + MAX_OVERSHOOT * analysis.span,
@@ -139,7 +139,4 @@ class _RestorationJob:
     ) -> WeightedObservation:
         low, high = (disparity / scale for disparity in self.geometry.disparity_range)
         stack = self.geometry.create_view_stack(observed, tile.views)
-        observation = weigh_observation(stack, noise, (low, high))
-        # Correlated noise has its power at the low frequencies, which are those that a blur passes.
-        power = max(float(np.exp(noise.grain.sum((1, 2)).mean())), 1)
-        return replace(observation, variances=observation.variances * np.float32(power))
+        return weigh_observation(stack, noise, (low, high))

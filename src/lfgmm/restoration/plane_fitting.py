@@ -29,7 +29,6 @@ MISFIT_WINDOW_SIZE = 7
 MIN_PLANE_FRACTION = 0.02  # of the pixels at which a plane must fit best, to be retained
 LOCAL_MISFIT_EXPONENT = 3  # in the blending weight
 GLOBAL_MISFIT_EXPONENT = 2
-DISPARITY_PENALTY = 0.02  # relative increase of the misfit per pixel of disparity
 REFERENCE_ORDER_BIAS = 0.95  # factor on the misfit of the stored order
 
 type LinearMap = Callable[[Array], Array]
@@ -148,9 +147,7 @@ def find_scene_disparities(observed: Array, operator: Operator, order: ViewOrder
     """
     candidates = list_candidate_disparities(operator.input_shape)
     misfits = _compute_misfits(observed, operator, order, candidates)
-    # Where the data cannot tell planes apart, as in a single image, small disparities win.
-    misfits *= 1 + DISPARITY_PENALTY * abs(candidates)[:, None, None]
-    misfits[candidates != 0] += 1e-30
+    misfits[candidates != 0] += 1e-30  # in a constant region, disparity 0 wins
     counts = np.bincount(misfits.argmin(0).ravel(), minlength=len(candidates))
     is_retained = counts >= MIN_PLANE_FRACTION * counts.sum()
     is_retained[max(counts.argmax() - 1, 0) : counts.argmax() + 2] = True

@@ -154,13 +154,13 @@ def create_solver(
 ) -> PlugAndPlaySolver:
     """Scale the schedule to the scene. `is_warm_start` keeps more of the initial estimate.
 
-    If a few highlights set the span, the tone curve's knee lies just above the rest of the scene.
+    If highlights far exceed the rest of the scene, the tone curve's knee lies just above the rest.
     """
     valid_indices = np.argwhere(analysis.valid_view_mask)
     view = read_view(analysis.lf, valid_indices[len(valid_indices) // 2])
     curve = analysis.tone_curve
     knee = HDR_KNEE * (float(np.quantile(view, 0.75)) - curve.black)
-    if 2 * knee < analysis.span:
+    if 2 * knee < np.quantile(view, 0.999) - curve.black:
         curve = curve._replace(knee=min(curve.knee, max(knee, analysis.span / MAX_DYNAMIC_RANGE)))
     span = curve.compress_levels(analysis.levels).span
     return PlugAndPlaySolver(

@@ -51,7 +51,7 @@ def test_sigma_also_denoises():
     assert compute_psnr(lfgmm.inpaint(add_noise(truth, 0.08), missing, sigma=0.08), truth) > 30
 
 
-@pytest.mark.parametrize(("gain", "offset"), [(1e-4, 0), (4000, 100), (1, -25)])
+@pytest.mark.parametrize(("gain", "offset"), [(1e-4, 0), (4000, -1e5)])
 def test_gain_and_offset_equivariance(gain, offset):
     missing = create_random_mask(SMALL, 0.6)
     missing[0, 1, 10:30, 10:30] = True

@@ -36,9 +36,8 @@ def run_batch(
 
     With several sources or an `output_format`, `target_name` is the output directory. There, an
     output that was made from the same input and options is skipped, any other is kept unless
-    `overwrite` is true, and failures are listed at the end.
-    An output has its source's
-    name with the suffix of `output_format`, or else `default_suffix`, or else its source's suffix.
+    `overwrite` is true, and failures are listed at the end. An output has its source's name with
+    the suffix of `output_format`, or else `default_suffix`, or else its source's suffix.
 
     A command that extends its target's name returns the path that it wrote, and
     `resolve_output(source, target)` must predict that path.
@@ -120,13 +119,20 @@ def _compute_settings_fingerprint(context: click.Context) -> str:
 
 
 def _list_input_files(source: Path) -> list[Path]:
-    """Return `source`, and the files beside it that describe it."""
-    from lfgmm.io.errors import resolve_existing_path
+    """Return `source`, the files beside it that describe it, and the rest of its OME-TIFF set."""
+    from lfgmm.io.errors import resolve_existing_path, wrap_read_errors
 
     path = resolve_existing_path(source)
     bases = (path.parent / path.stem, path)
-    sidecars = [Path(f"{base}{suffix}") for base in bases for suffix in _SIDECAR_SUFFIXES]
-    return [path, *filter(Path.is_file, sidecars)]
+    other_paths = [Path(f"{base}{suffix}") for base in bases for suffix in _SIDECAR_SUFFIXES]
+    if registry.detect_input_format(path).name == "TIFF":
+        import tifffile
+
+        from lfgmm.io.formats.tiff_pages import list_ome_files
+
+        with wrap_read_errors(source), tifffile.TiffFile(path) as file:
+            other_paths += sorted(list_ome_files(file) - {path.resolve()})
+    return [path, *filter(Path.is_file, other_paths)]
 
 
 def _get_fingerprint_path(output: Path) -> Path:

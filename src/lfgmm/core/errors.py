@@ -49,3 +49,7 @@ class ParameterMessage(Exception):
 
 class ParameterError(ParameterMessage, ValueError):
     """An invalid or missing argument: ``ParameterError("pass ", Parameter("grid", (3, 3)))``."""
+
+
+class PixelTypeError(TypeError, ValueError):
+    """An unsupported dtype: the wrong type for an argument, and invalid content for a file."""

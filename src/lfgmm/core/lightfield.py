@@ -11,7 +11,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from lfgmm.core.arrays import as_ndarray
-from lfgmm.core.errors import Parameter, ParameterError
+from lfgmm.core.errors import Parameter, ParameterError, PixelTypeError
 from lfgmm.core.types import Array, Shape, Sliceable, ViewSelection
 from lfgmm.core.validation import check_count, check_finite
 
@@ -71,7 +71,7 @@ def get_white_level(dtype: np.dtype) -> int:
         return 1
     if dtype.kind == "u" and dtype.itemsize <= 2:
         return int(np.iinfo(dtype).max)
-    raise TypeError(
+    raise PixelTypeError(
         f"pixels of dtype {dtype} have no standard white level; pass uint8, uint16 or floats, "
         "for example lf.astype('float32') / white_level"
     )

@@ -11,6 +11,7 @@ from lfgmm.core.memory import get_memory
 from lfgmm.core.types import Array, Shape
 
 MAX_ELEMENT_COUNT = 2**34  # over twice 17x17 colour views of 4K
+MAX_UNCHECKED_COUNT = 2**24  # querying the memory would take longer than decoding a small view
 
 
 def check_finite(pixels: Array, name: str = "the light field") -> Array:
@@ -28,8 +29,10 @@ def check_allocation_size(shape: Shape, description: str) -> None:
 
     `description` names the argument or the data that determines `shape`.
     """
+    if (count := math.prod(map(int, shape))) <= MAX_UNCHECKED_COUNT:
+        return
     max_count = min(MAX_ELEMENT_COUNT, get_memory().total // 4)
-    if (count := math.prod(map(int, shape))) > max_count:
+    if count > max_count:
         raise ValueError(
             f"{description} requires an array of shape {shape} with {count:,} elements, and the "
             f"limit on this machine is {max_count:,}; select fewer views or a smaller region"

@@ -3,7 +3,6 @@
 import io
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import h5py
@@ -12,12 +11,7 @@ import numpy as np
 from lfgmm.core.types import Array
 from lfgmm.core.validation import check_allocation_size
 from lfgmm.io.atomic_write import reserve_disk_space, write_atomically
-from lfgmm.io.errors import (
-    create_damage_error,
-    resolve_existing_path,
-    translate_decoder_errors,
-    wrap_read_errors,
-)
+from lfgmm.io.errors import create_damage_error, resolve_existing_path, wrap_read_errors
 from lfgmm.io.record import PathLike
 
 FORMAT_VERSION = 1
@@ -42,12 +36,6 @@ def create_file(path: PathLike, kind: str, overwrite: bool, max_size: int) -> It
             yield file
 
 
-def open_file(path: Path) -> h5py.File:
-    """Open any HDF5 file for reading."""
-    with translate_decoder_errors():
-        return h5py.File(path, "r")
-
-
 def check_kind(file: h5py.File, kinds: Collection[str]) -> str:
     """Return the kind of one of our files, if it is in `kinds` and its version is supported."""
     stored_format = str(file.attrs.get("format", "no format"))
@@ -66,11 +54,10 @@ def find_dataset(file: h5py.File, name: str) -> h5py.Dataset | None:
     """Return the dataset `name` if it exists. Refuse one that could read other files."""
     node = file
     for component in name.strip("/").split("/"):
-        with translate_decoder_errors():
-            link = node.get(component, getlink=True) if isinstance(node, h5py.Group) else None
-            if link is None:
-                return None
-            node = node[component] if isinstance(link, h5py.HardLink) else None
+        link = node.get(component, getlink=True) if isinstance(node, h5py.Group) else None
+        if link is None:
+            return None
+        node = node[component] if isinstance(link, h5py.HardLink) else None
         if node is None or (isinstance(node, h5py.Dataset) and (node.is_virtual or node.external)):
             raise ValueError(
                 f"'{name}' is a link, and links are not followed; store the data itself"
@@ -90,12 +77,10 @@ def load_arrays(
 ) -> tuple[str, dict[str, Array]]:
     """Return the kind and the arrays of a file that `save_arrays` wrote."""
     source = resolve_existing_path(path)
-    with wrap_read_errors(path), open_file(source) as file:
+    with wrap_read_errors(path), h5py.File(source) as file:
         kind = check_kind(file, kinds)
-        with translate_decoder_errors():
-            names = list(file)
         datasets = {
-            name: dataset for name in names if (dataset := find_dataset(file, name)) is not None
+            name: dataset for name in file if (dataset := find_dataset(file, name)) is not None
         }
         if missing_names := set(required_names) - set(datasets):
             raise create_damage_error(f"it lacks '{min(missing_names)}'")

@@ -1,11 +1,8 @@
 """The camera that an HCI benchmark scene stores in its parameters.cfg."""
 
-import zipfile
-from pathlib import Path
-
 from lfgmm.core.point_cloud import Camera
 from lfgmm.core.types import Shape
-from lfgmm.io.errors import resolve_existing_path
+from lfgmm.io.errors import resolve_existing_path, wrap_read_errors
 from lfgmm.io.formats import directory, hci
 from lfgmm.io.record import PathLike
 
@@ -18,8 +15,11 @@ def read_camera(path: PathLike, size: Shape) -> Camera | None:
 
     `size` is that of the stored views, which must equal the stated resolution.
     """
-    content = _read_configuration(resolve_existing_path(path))
-    values = {key: _parse_number(content, key) for key in (*OPTICS_KEYS, *SIZE_KEYS)}
+    source = resolve_existing_path(path)
+    with wrap_read_errors(path):
+        is_configuration = source.suffix.lower() == ".cfg"
+        content = source.read_bytes() if is_configuration else directory.read_configuration(source)
+        values = {key: hci.parse_number(content, key) for key in (*OPTICS_KEYS, *SIZE_KEYS)}
     numbers = [value for value in values.values() if value is not None]
     if all(values[key] is None for key in OPTICS_KEYS):
         return None
@@ -32,25 +32,3 @@ def read_camera(path: PathLike, size: Shape) -> Camera | None:
             f"but they have {size[0]}x{size[1]}; state the focal length and baseline of these views"
         )
     return Camera(focal_length / sensor_size * max(size), baseline / 1000, focus_distance)
-
-
-def _read_configuration(path: Path) -> bytes:
-    if path.suffix.lower() == ".cfg":
-        return path.read_bytes()
-    if zipfile.is_zipfile(path):
-        with zipfile.ZipFile(path) as archive:
-            return directory.read_configuration(zipfile.Path(archive))
-    return directory.read_configuration(path) if path.is_dir() else b""
-
-
-def _parse_number(content: bytes, key: str) -> float | None:
-    values = hci.find_values(content, key)
-    try:
-        numbers = {float(value) for value in values}
-    except ValueError:
-        numbers = {0.0}
-    if len(numbers) > 1 or not all(number > 0 for number in numbers):
-        raise ValueError(
-            f"{key} in {hci.CONFIGURATION_NAME} must be one positive number, got {sorted(values)}"
-        )
-    return min(numbers, default=None)

@@ -2,15 +2,18 @@
 
 import errno
 import re
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from lfgmm.core.errors import Parameter, ParameterError, Placeholder
-from lfgmm.io.atomic_write import register_inputs
-from lfgmm.io.record import PathLike
+from lfgmm.io.atomic_write import PathLike, register_inputs
 
 GRID_PARAMETER = Parameter("grid", Placeholder("(rows, columns)", "ROWSxCOLUMNS"))
+_DECODER_MODULE = re.compile(
+    r"(PIL|h5py|imagecodecs|pillow_heif|tifffile|xml|zipfile|scipy\.io|numpy\.lib\._format_impl)\b"
+)
 
 
 def resolve_existing_path(path: PathLike) -> Path:
@@ -29,17 +32,20 @@ def create_damage_error(cause: object) -> ValueError:
 
 @contextmanager
 def translate_decoder_errors() -> Iterator[None]:
-    """Report any exception of a third-party decoder as a damaged file.
+    """Report any exception from inside a third-party decoder as a damaged file.
 
-    Enclose only the library call, so that a bug in our own code keeps its type and traceback.
+    A bug in our own code keeps its type and traceback.
     """
     try:
         yield
-    except MemoryError:
-        raise
     except Exception as error:  # each library has its own exception types
+        frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
+        # The frame of a compiled module may have only a relative file name.
+        modules = (frame.f_globals.get("__name__") or frame.f_code.co_filename for frame in frames)
         # EINVAL comes from a seek to an invalid offset; other system errors are not the content's.
-        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+        is_system_error = getattr(error, "errno", None) not in (None, errno.EINVAL)
+        is_from_decoder = any(map(_DECODER_MODULE.match, modules))
+        if not is_from_decoder or is_system_error or isinstance(error, MemoryError):
             raise
         cause = re.sub(r"<[\w.]+ [^<>]*>", "", str(error)).strip()  # less the repr of any object
         raise create_damage_error(cause or type(error).__name__) from error
@@ -47,16 +53,12 @@ def translate_decoder_errors() -> Iterator[None]:
 
 @contextmanager
 def wrap_read_errors(path: PathLike) -> Iterator[None]:
-    """Prefix `path` to the message of a `ValueError`. Programming errors pass unchanged."""
+    """Prefix `path` to a `ValueError` or a decoder's error. Programming errors pass unchanged."""
     prefix = f"cannot read '{path}': "
     try:
-        yield
+        with translate_decoder_errors():
+            yield
     except ParameterError as error:
         raise ParameterError(prefix, *error.args) from error
     except ValueError as error:
         raise ValueError(f"{prefix}{error}") from error
-    except OSError as error:
-        if type(error) is not OSError or error.errno is not None:
-            raise
-        # h5py reports an undecodable chunk in this way, at whichever line slices the dataset.
-        raise ValueError(f"{prefix}{create_damage_error(error)}") from error

@@ -10,7 +10,7 @@ import numpy as np
 
 from lfgmm.io import file_sets, registry
 from lfgmm.io.atomic_write import register_inputs
-from lfgmm.io.errors import translate_decoder_errors, wrap_read_errors
+from lfgmm.io.errors import wrap_read_errors
 from lfgmm.io.load_options import LoadOptions
 from lfgmm.io.record import MAX_COLOUR_CHANNEL_COUNT
 
@@ -95,6 +95,5 @@ def _describe_file(path: Path) -> tuple[int, float | None, set[Path]]:
         return file_format.import_module().describe_frames(path)
     shape = ()
     if file_format.module_name == "npy":
-        with translate_decoder_errors():
-            shape = np.load(path, mmap_mode="r", allow_pickle=False).shape
+        shape = np.load(path, mmap_mode="r", allow_pickle=False).shape
     return shape[0] if len(shape) == 3 and shape[2] > MAX_COLOUR_CHANNEL_COUNT else 1, None, set()

@@ -1,6 +1,5 @@
 """Single images at their full bit depth, in any format that has a codec."""
 
-import math
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -10,13 +9,11 @@ from PIL import ExifTags, Image
 
 from lfgmm.core.lightfield import get_white_level
 from lfgmm.core.types import Array, Shape
-from lfgmm.core.validation import check_allocation_size
 from lfgmm.io import registry
 from lfgmm.io.atomic_write import open_checked
-from lfgmm.io.errors import translate_decoder_errors, wrap_read_errors
+from lfgmm.io.errors import wrap_read_errors
 from lfgmm.io.record import DecodedImage
 
-_MAX_UNCHECKED_COUNT = 2**24  # elements
 # The axes to reverse for each EXIF orientation. Orientations 5 to 8 swap the axes first.
 _FLIPPED_AXES = {2: (1,), 3: (0, 1), 4: (0,), 6: (1,), 7: (0, 1), 8: (0,)}
 # The colour space in bytes 16 to 20 of an ICC profile, for each channel count.
@@ -31,28 +28,11 @@ def create_image(
     pixels = samples[..., :-1] if has_alpha else samples
     return DecodedImage(
         pixels,
-        get_stored_white_level(samples.dtype),
+        get_white_level(samples.dtype),
         samples[..., -1] if has_alpha else None,
         filter_icc_profile(icc_profile, pixels.shape[2]),
         orientation,
     )
-
-
-def check_image_size(shape: Shape) -> None:
-    """Refuse pixels that exceed the memory. Querying it would dominate for a small view."""
-    if math.prod(shape) > _MAX_UNCHECKED_COUNT:
-        check_allocation_size(shape, "the image")
-
-
-def get_stored_white_level(dtype: np.dtype[Any]) -> int:
-    """Return the white level of a file's pixel type. An unsupported type is the file's fault."""
-    try:
-        return get_white_level(dtype)
-    except TypeError:
-        raise ValueError(
-            f"pixels of type {dtype} have no standard white level; "
-            "store them as uint8, uint16 or floats"
-        ) from None
 
 
 def filter_icc_profile(profile: bytes | None, channel_count: int) -> bytes | None:
@@ -78,9 +58,8 @@ def apply_orientation(image: DecodedImage) -> DecodedImage:
 
 def decode_pillow_image(image: Image.Image) -> DecodedImage:
     """Convert a palette, CMYK and the like to greyscale or RGB, keeping 16 bits and floats."""
-    with translate_decoder_errors():
-        image.load()  # applies and removes the orientation of a TIFF file
-        orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+    image.load()  # applies and removes the orientation of a TIFF file
+    orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
     if image.mode.startswith("I") or image.mode == "F":
         samples = np.asarray(image, "f4" if image.mode == "F" else "u2")
     else:
@@ -93,8 +72,7 @@ def decode_pillow_image(image: Image.Image) -> DecodedImage:
 def read_image(path: Path | zipfile.Path) -> DecodedImage:
     """Decode a file that holds one image, and apply its orientation."""
     with wrap_read_errors(path.name):
-        with translate_decoder_errors():  # a member of a zip file is decompressed here
-            data = path.read_bytes()
+        data = path.read_bytes()
         file_format = registry.detect_format(path.name, data[: registry.SIGNATURE_SIZE])
         module = file_format.import_module()
         if not hasattr(module, "decode_frames"):

@@ -16,12 +16,7 @@ from lfgmm.core.arrays import as_ndarray
 from lfgmm.core.types import Array, Shape
 from lfgmm.core.validation import check_allocation_size, check_in_range
 from lfgmm.io.atomic_write import open_atomically
-from lfgmm.io.errors import (
-    create_damage_error,
-    resolve_existing_path,
-    translate_decoder_errors,
-    wrap_read_errors,
-)
+from lfgmm.io.errors import create_damage_error, resolve_existing_path, wrap_read_errors
 from lfgmm.io.formats.tiff_pages import get_frame_interval, select_series
 from lfgmm.io.record import PathLike
 
@@ -170,8 +165,7 @@ def _open_planes(path: PathLike) -> Iterator[tuple[tifffile.TiffPageSeries, Arra
 
 def _read_planes(series: tifffile.TiffPageSeries, indices: Array) -> Array:
     """Read pages (time, channel, z) as (time, channel, z, y, x). Samples become channels."""
-    with translate_decoder_errors():
-        values = series.asarray(key=indices.ravel().tolist())
+    values = series.asarray(key=indices.ravel().tolist())
     values = values.reshape(*indices.shape, *series.keyframe.shape)
     values = tifffile.transpose_axes(values, f"TCZ{series.keyframe.axes}", "TCSZYX")
     return values.reshape(len(indices), -1, *values.shape[3:])
@@ -179,24 +173,20 @@ def _read_planes(series: tifffile.TiffPageSeries, indices: Array) -> Array:
 
 def read_volume_metadata(path: PathLike) -> VolumeMetadata:
     """Read the voxel size, depths, frame interval and settings of an OME-TIFF volume."""
-    with wrap_read_errors(path):
-        if metadata := find_volume_metadata(resolve_existing_path(path)):
-            return metadata
-        raise ValueError("expected an OME-TIFF volume with its voxel size in micrometres")
+    if metadata := find_volume_metadata(resolve_existing_path(path)):
+        return metadata
+    raise ValueError(f"'{path}' is not an OME-TIFF volume with its voxel size in micrometres")
 
 
 def find_volume_metadata(path: Path) -> VolumeMetadata | None:
     """Return the metadata, or None if `path` is no OME-TIFF volume."""
     if not path.is_file() or path.suffix.lower() not in SUFFIXES:
         return None
-    with translate_decoder_errors():
-        file = tifffile.TiffFile(path)
-    with file:
-        with translate_decoder_errors():
-            root = ElementTree.fromstring(file.ome_metadata or "<OME/>")
+    with wrap_read_errors(path), tifffile.TiffFile(path) as file:
+        root = ElementTree.fromstring(file.ome_metadata or "<OME/>")
         pixels = next(root.iterfind(".//{*}Pixels"), root)
         sizes = [float(pixels.get(f"PhysicalSize{axis}", 0)) for axis in "ZYX"]
-        if not all(sizes) or any(pixels.get(f"PhysicalSize{a}Unit", "µm") != "µm" for a in "ZYX"):
+        if min(sizes) <= 0 or any(pixels.get(f"PhysicalSize{a}Unit", "µm") != "µm" for a in "ZYX"):
             return None
         frame_interval = get_frame_interval(select_series(file)[0])
     planes = pixels.iterfind("{*}Plane[@PositionZ][@PositionZUnit='µm']")

@@ -6,6 +6,7 @@ import numpy as np
 
 from lfgmm.core.types import Array, Sliceable
 from lfgmm.core.validation import check_finite
+from lfgmm.imaging.resampling import downsample_mean
 
 # Noise and ringing exceed [0, 1] in single pixels, and are clipped. Data on another scale exceeds
 # it in the means of blocks, or by a large factor.
@@ -48,12 +49,7 @@ def _is_in_unit_range(view: Array) -> bool:
         return False
     if view.min() >= -MAX_BLOCK_EXCESS and view.max() <= 1 + MAX_BLOCK_EXCESS:
         return True
-    block_height, block_width = (min(length, BLOCK_SIZE) for length in view.shape[:2])
-    row_count = view.shape[0] // block_height
-    column_count = view.shape[1] // block_width
-    blocks = view[: row_count * block_height, : column_count * block_width]
-    strips = blocks.reshape(row_count, block_height, -1).mean(1)
-    means = strips.reshape(row_count, column_count, block_width, -1).mean(2)
+    means = downsample_mean(view, min(BLOCK_SIZE, *view.shape[:2]))
     differences = abs(np.diff(view[::BLOCK_SIZE], axis=1))
     noise = np.median(differences) if differences.size else 0
     return bool(abs(means - 0.5).max() <= 0.5 + MAX_BLOCK_EXCESS + NOISE_MARGIN * noise)

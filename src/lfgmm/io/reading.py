@@ -69,8 +69,13 @@ def read_frames(frames: Iterable[Frame], options: LoadOptions) -> Iterator[Decod
             frame_options = LoadOptions(
                 layout="photo", frame=position, variable=options.variable, axes=options.axes
             )
-            with open_record(path, frame_options) as record, wrap_read_errors(path):
-                pixels = np.atleast_3d(np.array(record.pixels[0, 0]))
+            try:
+                with open_record(path, frame_options) as record, wrap_read_errors(path):
+                    pixels = np.atleast_3d(np.array(record.pixels[0, 0]))
+            except ParameterError as error:
+                if Parameter("layout") not in error.args:  # which the caller did not pass
+                    raise
+                raise ValueError(f"'{path}' holds a light field; expected a raw frame") from error
             yield DecodedImage(pixels, record.white_level)
 
 

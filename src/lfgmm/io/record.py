@@ -15,6 +15,7 @@ from lfgmm.core.lightfield import as_light_field, check_shape, get_white_level, 
 from lfgmm.core.types import Array, Shape, Sliceable, ViewSelection
 from lfgmm.core.validation import check_allocation_size
 from lfgmm.io.atomic_write import PathLike as PathLike
+from lfgmm.io.layouts.grid import infer_grid
 from lfgmm.io.quantization import NormalizedArray, quantize
 
 LIGHT_FIELD_AXES = ("row", "column", "y", "x", "channel")
@@ -121,7 +122,7 @@ class LightFieldRecord:
 
     def reshape_grid(self, grid: tuple[int, int]) -> LightFieldRecord:
         """Return the record with its views, in row-major order, arranged as `grid`."""
-        check_view_count(math.prod(self.pixels.shape[:2]), grid)
+        grid = infer_grid(math.prod(self.pixels.shape[:2]), grid)
         check_allocation_size(self.pixels.shape, "the light field")
         changes: dict[str, Any] = {
             name: np.asarray(values).reshape(*grid, *values.shape[2:])
@@ -216,15 +217,6 @@ def create_record_from_views(
     return LightFieldRecord(
         pixels, image.white_level, weights=weights, detection_source=detection_source, layout=layout
     )
-
-
-def check_view_count(view_count: int, grid: tuple[int, int]) -> tuple[int, int]:
-    """Return `grid` if it has `view_count` views."""
-    if math.prod(grid) != view_count:
-        raise ParameterError(
-            Parameter("grid", grid), f" requires {math.prod(grid)} views, got {view_count}"
-        )
-    return grid
 
 
 def _check_region(region: Any, size: Shape) -> tuple[slice, ...]:

@@ -97,7 +97,7 @@ FORMATS = (
            stores_white_level=True),
     Format("MATLAB", "matlab", (".mat",), rb"MATLAB", _VARIABLES, ("weights",)),
     Format("NumPy", "npy", (".npy",), rb"\x93NUMPY", _ARRAY),
-    Format("zip", "zip_archive", (), rb"PK", selects_views=True),
+    Format("zip", "directory", (), rb"PK", selects_views=True),
     Format("NumPy archive", "npz", (".npz",), rb"PK", _VARIABLES),
     Format("PFM", "pfm", (".pfm",), rb"P[Ff]\s", _IMAGE, stores_integers=False),
     Format("TIFF", "tiff", (".tif", ".tiff"), rb"II[*+]|MM\0", _ARRAY, _ALPHA, None, _INT32_MAX),
@@ -123,14 +123,8 @@ _FILE_SUFFIX = re.compile(r"\.(?!v\d+$)[a-z][a-z0-9]{1,3}")
 
 
 def find_format_by_suffix(name: str) -> Format | None:
-    """Return the format with the longest suffix that ends the file name `name`, if there is one."""
-    matches = {
-        len(suffix): file_format
-        for file_format in FORMATS
-        for suffix in file_format.suffixes
-        if name.lower().endswith(suffix)
-    }
-    return matches[max(matches)] if matches else None
+    """Return the format whose suffix ends the file name `name`, if there is one."""
+    return next((each for each in FORMATS if name.lower().endswith(each.suffixes)), None)
 
 
 def get_image_type(name: str) -> str | None:

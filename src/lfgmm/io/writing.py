@@ -43,14 +43,13 @@ def check_output(
 ) -> None:
     """Raise if `path` cannot store a record of this shape and type. Read no pixels."""
     file_format = registry.get_output_format(path)
-    writer = _select_writer(path, record, layout)
+    writer, record = _select_writer(path, record, layout)
     if file_format is registry.DIRECTORY:
         check_output_path(path, overwrite)
     else:
         check_output_file(path, overwrite)
     if record.is_image and is_animation_output(path, record, layout):
         raise ValueError(f"'{path}' would be an animation; write an image to .png, .tif or .jpg")
-    record = _prepare_record(path, record, layout)
     if bit_depth := get_forced_bit_depth(path, record, layout):
         pixels = np.broadcast_to(np.zeros((), f"uint{bit_depth}"), record.pixels.shape)
         record = replace(record, pixels=pixels, white_level=2**bit_depth - 1)
@@ -62,16 +61,15 @@ def check_output(
 
 def write_record(path: Path, record: LightFieldRecord, overwrite: bool, layout: str | None) -> None:
     """Write a record that `check_output` accepted, to an output that is not an animation."""
-    writer = _select_writer(path, record, layout)
+    writer, record = _select_writer(path, record, layout)
     bit_depth = get_forced_bit_depth(path, record, layout)
-    record = _prepare_record(path, record, layout)
     writer.write(path, record.convert_bit_depth(bit_depth) if bit_depth else record, overwrite)
 
 
 def get_stored_fields(path: Path, record: LightFieldRecord, layout: str | None) -> set[str]:
     """Return the optional fields of `record` that an output at `path` stores."""
     stored_fields = set(registry.get_output_format(path).fields)
-    writer = _select_writer(path, record, layout)
+    writer, record = _select_writer(path, record, layout)
     if hasattr(writer, "can_store_weights") and not writer.can_store_weights(record):
         stored_fields.discard("weights")
     return stored_fields
@@ -96,12 +94,15 @@ def is_animation_output(path: Path, record: LightFieldRecord, layout: str | None
     return file_format.is_animation and not is_still
 
 
-def _select_writer(path: Path, record: LightFieldRecord, layout: str | None) -> ModuleType:
+def _select_writer(
+    path: Path, record: LightFieldRecord, layout: str | None
+) -> tuple[ModuleType, LightFieldRecord]:
+    """Return the module that writes `path`, and the record with the layout to write."""
     file_format = registry.get_output_format(path)
     module = file_format.import_module()
     if file_format.max_image_size and not is_animation_output(path, record, layout):
         if layout or record.layout or record.is_image or not hasattr(module, "write"):
-            return composite
+            return composite, replace(record, layout=composite.select_layout(path, record, layout))
     elif layout:
         raise ParameterError(
             Parameter("layout", layout, "--as"),
@@ -111,14 +112,4 @@ def _select_writer(path: Path, record: LightFieldRecord, layout: str | None) -> 
         raise ValueError(
             f"'{path}': the {file_format.name} format cannot store a light field or an image"
         )
-    return module
-
-
-def _prepare_record(path: Path, record: LightFieldRecord, layout: str | None) -> LightFieldRecord:
-    """Set the layout to write, and remove weights that the format does not store."""
-    prepared = record
-    if "weights" not in get_stored_fields(path, record, layout):
-        prepared = replace(prepared, weights=None)
-    if _select_writer(path, record, layout) is composite:
-        prepared = replace(prepared, layout=composite.select_layout(path, record, layout))
-    return prepared
+    return module, record

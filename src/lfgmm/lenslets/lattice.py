@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import math
-from contextlib import suppress
 from dataclasses import asdict, dataclass
 
 import numpy as np
@@ -89,9 +88,10 @@ class Lattice:
         """Read a file that `save` wrote."""
         content = resolve_existing_path(path).read_bytes()
         with wrap_read_errors(path):
-            fields = None
-            with suppress(ValueError):
+            try:
                 fields = json.loads(content)
+            except ValueError as error:
+                raise ValueError(f"not a lattice file: invalid JSON ({error})") from error
             if not isinstance(fields, dict) or fields.pop("format", None) != FILE_FORMAT:
                 raise ValueError("not a lattice file; `lfgmm calibrate` or Lattice.save writes one")
             try:

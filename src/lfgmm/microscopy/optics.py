@@ -237,8 +237,9 @@ def create_optics(values: Mapping[str, Any]) -> Optics | FourierOptics:
 def load_optics(path: PathLike) -> Optics | FourierOptics:
     """Read optics from a JSON or TOML file of their parameters, or from a volume made with them."""
     source = resolve_existing_path(path)
+    metadata = find_volume_metadata(source)
     with wrap_read_errors(path):
-        if metadata := find_volume_metadata(source):
+        if metadata:
             names = {field.name for field in fields(FourierOptics)} & metadata.settings.keys()
             return create_optics({name: float(metadata.settings[name]) for name in names})
         content = source.read_bytes()

@@ -14,6 +14,7 @@ from lfgmm.io.formats import npy
 from lfgmm.io.layouts.axes import find_plausible_orders
 from lfgmm.io.layouts.mosaic import join_mosaic
 from lfgmm.io.load_options import LoadOptions
+from lfgmm.io.reading import open_record
 from lfgmm.io.record import LightFieldRecord
 
 LF = convert_to_uint8(render_views((3, 3), (20, 26)))
@@ -325,3 +326,24 @@ def test_bug_in_a_reader_is_not_reported_as_damage(tmp_path, monkeypatch, error_
     monkeypatch.setattr(npy, "create_record_from_array", raise_error)
     with pytest.raises(error_type, match=r"^'?bug"):
         lfgmm.load(tmp_path / "a.npy")
+
+
+def test_first_frame_of_an_unlabelled_imagej_stack_is_one_page(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", PAGES[..., 0], imagej=True)  # labelled CYX
+    assert_loads(tmp_path / "a.tif", EXPECTED[:1, :1, ..., 0], layout="photo", frame=0)
+
+
+def test_axes_note_of_another_variable_is_ignored(tmp_path):
+    np.savez(tmp_path / "a.npz", LF=LF, lfgmm_axes="y x")
+    assert_loads(tmp_path / "a.npz")
+
+
+def test_undecodable_tiff_page_is_reported_when_a_task_reads_it(tmp_path):
+    tifffile.imwrite(path := tmp_path / "a.tif", PAGES.reshape(LF.shape), compression="zlib")
+    with tifffile.TiffFile(path) as file:
+        offset = file.pages[8].dataoffsets[0]
+    with path.open("r+b") as file:
+        file.seek(offset)
+        file.write(bytes(20))
+    with open_record(path, LoadOptions()) as record, pytest.raises(ValueError, match="damaged"):
+        record.pixels[2, 2]

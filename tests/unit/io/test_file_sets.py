@@ -1,6 +1,7 @@
 """No image of a set is dropped, repeated or reordered."""
 
 import uuid
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -133,3 +134,29 @@ def test_channel_pages_of_a_series_are_not_frames(tmp_path, axes, order):
     pages = np.tile(values.transpose(order)[..., None, None], (6, 6))
     tifffile.imwrite(tmp_path / "a.ome.tif", pages, metadata={"axes": axes})
     assert read_series(tmp_path / "a.ome.tif") == values.tolist()
+
+
+def test_batch_notices_a_change_to_another_file_of_an_ome_set(run_cli):
+    write_ome_set(Path(), 4, 1)
+    arguments = ["convert", "s_0.ome.tif", "all", "--format=npy", "--grid=2x2"]
+    run_cli(*arguments)
+    assert "Skipped" in run_cli(*arguments)
+    path = Path("s_3.ome.tif")
+    path.write_bytes(path.read_bytes().replace(b"\3" * 36, b"\4" * 36))
+    assert "not the result of this input" in run_cli(*arguments, expect_failure=True)
+
+
+@pytest.mark.parametrize("name", ["a.json", "a.TXT", "a.png.json"])
+def test_batch_notices_a_change_to_a_sidecar(run_cli, name):
+    lfgmm.save("a.png", np.zeros((2, 2, 6, 6), np.uint8))
+    Path(name).write_text("{}")
+    arguments = ["convert", "a.png", "all", "--format=npy"]
+    run_cli(*arguments)
+    Path(name).write_text("[]")
+    assert "not the result of this input" in run_cli(*arguments, expect_failure=True)
+
+
+def test_light_field_as_a_series_does_not_blame_an_option(tmp_path):
+    lfgmm.save(tmp_path / "a.h5", np.zeros((2, 2, 6, 6), np.uint8))
+    with pytest.raises(ValueError, match=r"a\.h5' holds a light field; expected a raw frame$"):
+        read_series(tmp_path / "a.h5")

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageOps, PngImagePlugin
 from support import SHARED_DATA, compute_psnr, convert_to_uint8, render_views, requires_shared_data
 
 import lfgmm
@@ -181,8 +181,10 @@ def test_any_payload_is_decoded_and_any_truncation_is_refused(payload, length):
 
 
 def test_huge_image_is_refused_before_it_is_decoded(tmp_path):
-    header = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + struct.pack(">II", 10**6, 10**6)
-    (tmp_path / "huge.png").write_bytes(header)
+    with (tmp_path / "huge.png").open("wb") as file:
+        file.write(b"\x89PNG\r\n\x1a\n")
+        PngImagePlugin.putchunk(file, b"IHDR", struct.pack(">II5B", 10**6, 10**6, 8, 2, 0, 0, 0))
+        PngImagePlugin.putchunk(file, b"IDAT", b"")
     with pytest.raises(ValueError, match="limit"):
         lfgmm.load(tmp_path / "huge.png")
 

@@ -102,3 +102,14 @@ def test_small_animation_that_states_a_huge_canvas_is_refused(tmp_path, name):
     path.write_bytes(data)
     with pytest.raises(ValueError, match="frames of 3000x3000 pixels"):
         lfgmm.load(path)
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mov"])
+def test_undecodable_frames_in_mid_file_are_refused(tmp_path, name):
+    frames = np.random.default_rng(0).integers(0, 256, FRAMES.shape, np.uint8)
+    data = bytearray(write_video(path := tmp_path / name, frames=frames).read_bytes())
+    start, length = len(data) // 2, len(data) // 6
+    data[start : start + length] = bytes(length)
+    path.write_bytes(data)
+    with pytest.raises(ValueError, match=r"only the first \d+ frames"):
+        list(iterate_frames(path))

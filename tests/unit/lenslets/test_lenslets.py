@@ -282,3 +282,9 @@ def test_the_lattice_is_found_behind_a_defocused_checkerboard():
     measured = lfgmm.calibrate_lenslets(frame)
     assert measured.kind == "hexagonal"
     assert measured.pitch == pytest.approx(expected.pitch, abs=0.01)
+
+
+def test_syntax_error_in_a_lattice_file_names_its_line(tmp_path):
+    (tmp_path / "lattice.json").write_text('{\n"pitch": 11,\n"angle" 0\n}')
+    with pytest.raises(ValueError, match=r"lattice\.json.*line 3"):
+        Lattice.load(tmp_path / "lattice.json")

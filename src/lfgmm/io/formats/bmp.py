@@ -5,15 +5,14 @@ from typing import BinaryIO
 
 from PIL import BmpImagePlugin
 
-from lfgmm.io.errors import translate_decoder_errors
 from lfgmm.io.formats.pillow import decode_selected_frames, encode_with_pillow
 from lfgmm.io.images import DecodedImage
 
 
 def decode_frames(data: bytes) -> list[DecodedImage]:
     """Decode the one frame."""
-    with translate_decoder_errors():  # `Image.open` would refuse a large mosaic
-        image = BmpImagePlugin.BmpImageFile(io.BytesIO(data))
+    # `Image.open` would refuse a large mosaic.
+    image = BmpImagePlugin.BmpImageFile(io.BytesIO(data))
     return decode_selected_frames(image, [0], len(data))
 
 

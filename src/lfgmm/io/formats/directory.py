@@ -1,4 +1,4 @@
-"""Directories with one image file for each view."""
+"""Directories with one image file for each view, and zip files of them."""
 
 import contextlib
 import zipfile
@@ -23,19 +23,19 @@ from lfgmm.io.load_options import LoadOptions
 from lfgmm.io.quantization import quantize
 from lfgmm.io.record import LightFieldRecord
 
+MAX_MEMBER_SIZE = 2**31  # bytes of a zip file's member after decompression
 _PLENOPTICAM_VIEWS = "viewpoints_"  # beside "refo_", which holds a focal stack
 _DEFAULT_SUFFIXES = (".png", ".tif", ".ppm")
 
 
-def read(path: Entry, options: LoadOptions, stack: contextlib.ExitStack) -> LightFieldRecord:
+def read(path: Path, options: LoadOptions, stack: contextlib.ExitStack) -> LightFieldRecord:
     """Decode the selected views on all cores."""
-    files = list_files(_find_view_directory(path))
+    files = _list_view_files(path, stack)
     configuration = _read_sidecar(files, hci.CONFIGURATION_NAME)
     stated_grid = None if options.grid else hci.parse_grid(configuration)
     names, positions, detection_source, is_guessed = arrange_views(files, options.grid, stated_grid)
-    if isinstance(path, Path):
-        sidecars = [file for name, file in files.items() if name.lower() in hci.SIDECAR_NAMES]
-        register_inputs(*(Path(str(file)) for file in (*map(files.get, names.flat), *sidecars)))
+    sidecar_names = [name for name in files if name.lower() in hci.SIDECAR_NAMES]
+    register_inputs(*(Path(str(files[name])) for name in (*names.flat, *sidecar_names)))
     selection = select_views(names.shape, options.views)
     names = names[selection]
 
@@ -57,9 +57,26 @@ def read(path: Entry, options: LoadOptions, stack: contextlib.ExitStack) -> Ligh
     )
 
 
-def read_configuration(directory: Entry) -> bytes:
-    """Return the content of the parameters.cfg beside the views, or nothing."""
-    return _read_sidecar(list_files(_find_view_directory(directory)), hci.CONFIGURATION_NAME)
+def read_configuration(path: Path) -> bytes:
+    """Return the content of the parameters.cfg beside the views of any input, or nothing."""
+    if registry.detect_input_format(path).module_name != "directory":
+        return b""
+    with contextlib.ExitStack() as stack:
+        return _read_sidecar(_list_view_files(path, stack), hci.CONFIGURATION_NAME)
+
+
+def _list_view_files(path: Path, stack: contextlib.ExitStack) -> dict[str, Entry]:
+    """Return the views and the files beside them. A zip file is not extracted."""
+    if path.is_dir():
+        return list_files(_find_view_directory(path))
+    archive = stack.enter_context(zipfile.ZipFile(path))
+    for member in archive.infolist():
+        if member.file_size > MAX_MEMBER_SIZE:
+            raise ValueError(
+                f"'{member.filename}' has {member.file_size:,} bytes, and the limit in a zip file "
+                f"is {MAX_MEMBER_SIZE:,}; extract the archive first"
+            )
+    return list_files(_find_view_directory(zipfile.Path(archive)))
 
 
 def _find_view_directory(directory: Entry) -> Entry:
@@ -100,11 +117,10 @@ def _read_sidecar(files: Mapping[str, Entry], name: str) -> bytes:
 
 def _read_disparity(files: Mapping[str, Entry], size: tuple[int, ...]) -> Array | None:
     """Return the ground truth, if it is valid and belongs to these views."""
-    if not (content := _read_sidecar(files, hci.DISPARITY_NAME)):
-        return None
-    with contextlib.suppress(ValueError):  # the views are usable without it
-        configuration = _read_sidecar(files, hci.CONFIGURATION_NAME)
-        if zlib.crc32(content) != hci.parse_integer(configuration, hci.STALE_DISPARITY_KEY):
+    content = _read_sidecar(files, hci.DISPARITY_NAME)
+    configuration = _read_sidecar(files, hci.CONFIGURATION_NAME)
+    if str(zlib.crc32(content)) not in hci.find_values(configuration, hci.STALE_DISPARITY_KEY):
+        with contextlib.suppress(ValueError):  # the views are usable without it
             disparity = pfm.decode_map(content)
             return disparity if disparity.shape == size else None
     return None

@@ -11,12 +11,12 @@ import numpy as np
 
 from lfgmm.core.errors import ParameterError
 from lfgmm.core.lazy_slice import LazySlice
+from lfgmm.core.lightfield import get_white_level
 from lfgmm.core.types import Shape
 from lfgmm.core.validation import check_allocation_size
 from lfgmm.io.arrays import find_dataset
-from lfgmm.io.errors import GRID_PARAMETER, translate_decoder_errors
+from lfgmm.io.errors import GRID_PARAMETER
 from lfgmm.io.formats.variables import DEFAULT_VARIABLE, read_variables
-from lfgmm.io.images import get_stored_white_level
 from lfgmm.io.layouts.axes import check_no_image_options, select_frame
 from lfgmm.io.layouts.mosaic import split_mosaic
 from lfgmm.io.load_options import LoadOptions
@@ -43,16 +43,15 @@ def list_datasets(file: h5py.File, options: LoadOptions) -> dict[str, Shape]:
     """Return the shapes of the numeric datasets in all groups. Links are not followed."""
     find_dataset(file, options.variable or DEFAULT_VARIABLE)  # names the cause if that is a link
     nodes: dict[str, object] = {}
-    with translate_decoder_errors():
-        file.visititems(nodes.__setitem__)
-        return {
-            name: node.shape
-            for name, node in nodes.items()
-            if isinstance(node, h5py.Dataset)
-            and node.dtype.kind in "fiu"
-            and node.shape
-            and not name.startswith("#")  # MATLAB's storage for cell arrays
-        }
+    file.visititems(nodes.__setitem__)
+    return {
+        name: node.shape
+        for name, node in nodes.items()
+        if isinstance(node, h5py.Dataset)
+        and node.dtype.kind in "fiu"
+        and node.shape
+        and not name.startswith("#")  # MATLAB's storage for cell arrays
+    }
 
 
 def _convert_old_hci(file: h5py.File, record: LightFieldRecord) -> LightFieldRecord:
@@ -102,7 +101,7 @@ def _read_basic_lfsr(
     grid_source = "grid as given" if options.grid else "grid from the directory name"
     return LightFieldRecord(
         views if len(names) > 1 else views[..., 0],
-        get_stored_white_level(views.dtype),
+        get_white_level(views.dtype),
         detection_source=f"BasicLFSR mosaic {', '.join(names)}; {grid_source}",
         variables={name: shape for name, shape in shapes.items() if name not in names},
     )

@@ -1,10 +1,8 @@
 """The sidecar files of an HCI benchmark directory."""
 
+import math
 import re
 from collections.abc import Mapping
-
-from lfgmm.core.errors import ParameterError
-from lfgmm.io.errors import GRID_PARAMETER
 
 CONFIGURATION_NAME = "parameters.cfg"
 DISPARITY_NAME = "gt_disp_lowres.pfm"
@@ -26,24 +24,25 @@ def find_values(content: bytes, key: str) -> set[str]:
     return {value.strip(b" \t\"'").decode() for _, value in _compile_entry(key).findall(text)}
 
 
-def parse_integer(content: bytes, key: str) -> int | None:
-    """Return the value of `key` in a parameters.cfg, if it has one."""
+def parse_number(content: bytes, key: str) -> float | None:
+    """Return the positive value of `key` in a parameters.cfg, if it has that key."""
     values = find_values(content, key)
-    matches = [re.fullmatch(r"\+?([0-9]{1,10})(?:\.0*)?", value) for value in values]
-    integers = {int(match[1]) for match in matches if match}
-    if not all(matches) or len(integers) > 1:
-        raise ParameterError(
-            f"{key} in {CONFIGURATION_NAME} must be one integer, got "
-            f"{' and '.join(map(repr, sorted(values)))}; correct the file, or pass ",
-            GRID_PARAMETER,
+    try:
+        numbers = set(map(float, values))
+    except ValueError:
+        numbers = {math.nan}
+    if len(numbers) > 1 or not all(0 < number < math.inf for number in numbers):
+        raise ValueError(
+            f"{key} in {CONFIGURATION_NAME} must be one positive number, got {sorted(values)}; "
+            "correct the file"
         )
-    return min(integers, default=None)
+    return min(numbers, default=None)
 
 
 def parse_grid(content: bytes) -> tuple[int, int] | None:
     """Return the grid that a parameters.cfg states, if it does."""
-    row_count, column_count = (parse_integer(content, key) for key in GRID_KEYS)
-    return (row_count, column_count) if row_count and column_count else None
+    row_count, column_count = (parse_number(content, key) for key in GRID_KEYS)
+    return (round(row_count), round(column_count)) if row_count and column_count else None
 
 
 def update_configuration(content: bytes, section: str, values: Mapping[str, int]) -> bytes:

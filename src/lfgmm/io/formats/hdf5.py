@@ -9,13 +9,12 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from lfgmm.core.lightfield import check_shape
+from lfgmm.core.lightfield import check_shape, get_white_level
 from lfgmm.core.types import Shape, Sliceable
 from lfgmm.core.validation import check_allocation_size
 from lfgmm.io import arrays
 from lfgmm.io.errors import create_damage_error
 from lfgmm.io.formats.foreign_hdf5 import read_foreign_file
-from lfgmm.io.images import get_stored_white_level
 from lfgmm.io.layouts.array import create_record_from_array
 from lfgmm.io.layouts.axes import check_no_image_options, select_frame
 from lfgmm.io.load_options import LoadOptions
@@ -32,7 +31,7 @@ _DATASET_COUNT = 6
 
 def read(path: Path, options: LoadOptions, stack: ExitStack) -> LightFieldRecord:
     """Open any HDF5 file. The pixels are read as they are sliced."""
-    file = stack.enter_context(arrays.open_file(path))
+    file = stack.enter_context(h5py.File(path))
     is_ours = str(file.attrs.get("format")).startswith("lfgmm")
     if not is_ours or options.variable not in (None, "views"):
         return read_foreign_file(file, path, options)
@@ -70,7 +69,7 @@ def _read_light_field(file: h5py.File) -> LightFieldRecord:
         check_allocation_size(icc_profile.shape, "the ICC profile")
     return LightFieldRecord(
         views,
-        int(file.attrs.get("white", get_stored_white_level(views.dtype))),
+        int(file.attrs.get("white", get_white_level(views.dtype))),
         names=None if names is None else names.asstr()[()],
         positions=None if positions is None else positions[()],
         weights=find_field("weights", shape[:4]),
@@ -93,9 +92,7 @@ def open_streaming_output(
         if record.weights is not None:
             _copy_views(record.weights, _create_chunked_dataset(file, "weights", record.weights))
         if record.names is not None:
-            file.create_dataset(
-                "names", data=record.names.astype(object), dtype=h5py.string_dtype()
-            )
+            file["names"] = record.names.astype(h5py.string_dtype())
         for name in ("positions", "disparity"):
             if getattr(record, name) is not None:
                 file[name] = np.asarray(getattr(record, name))
@@ -130,9 +127,7 @@ def _estimate_max_size(record: LightFieldRecord) -> int:
     for array in (record.pixels, record.weights):
         if array is not None:
             chunk_shape = _get_chunk_shape(array.shape)
-            chunk_count = math.prod(
-                -(-a // b) for a, b in zip(array.shape, chunk_shape, strict=True)
-            )
+            chunk_count = int(np.ceil(np.divide(array.shape, chunk_shape)).prod())
             size += chunk_count * (math.prod(chunk_shape) * array.dtype.itemsize + _CHUNK_OVERHEAD)
     for array in (record.positions, record.disparity):
         if array is not None:

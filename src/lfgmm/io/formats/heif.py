@@ -15,7 +15,6 @@ from lfgmm.core.extras import require_extra
 from lfgmm.core.lightfield import as_float
 from lfgmm.core.types import Array
 from lfgmm.core.validation import check_allocation_size
-from lfgmm.io.errors import translate_decoder_errors
 from lfgmm.io.images import DecodedImage, create_image
 from lfgmm.io.layouts import composite
 from lfgmm.io.load_options import LoadOptions
@@ -84,12 +83,10 @@ def _open_file(data: bytes) -> pillow_heif.HeifFile:
     import pillow_heif
 
     pillow_heif.options.DECODE_THREADS = joblib.cpu_count()
-    with translate_decoder_errors():
-        return pillow_heif.open_heif(io.BytesIO(data), convert_hdr_to_8bit=False)
+    return pillow_heif.open_heif(io.BytesIO(data), convert_hdr_to_8bit=False)
 
 
 def _decode_samples(image: pillow_heif.HeifImage) -> Array:
     """Return uint8 samples, or 10 and 12 bits scaled to uint16."""
     check_allocation_size((*image.size[::-1], 4), "the image")
-    with translate_decoder_errors():
-        return np.asarray(image)[:, : image.size[0]].copy()
+    return np.asarray(image)[:, : image.size[0]].copy()

@@ -5,7 +5,6 @@ from typing import BinaryIO
 
 from PIL import JpegImagePlugin
 
-from lfgmm.io.errors import translate_decoder_errors
 from lfgmm.io.formats.jpeg_depth import decode_inverse_depth as decode_inverse_depth
 from lfgmm.io.formats.pillow import decode_selected_frames, encode_with_pillow
 from lfgmm.io.images import DecodedImage
@@ -16,8 +15,8 @@ _MIN_VIEW_SCALE = 0.9  # a smaller frame is a preview or a gain map
 
 def decode_frames(data: bytes) -> list[DecodedImage]:
     """Decode the frames that are views."""
-    with translate_decoder_errors():  # `Image.open` would refuse a large mosaic
-        image = JpegImagePlugin.jpeg_factory(io.BytesIO(data))
+    # `Image.open` would refuse a large mosaic.
+    image = JpegImagePlugin.jpeg_factory(io.BytesIO(data))
     entries = getattr(image, "mpinfo", {}).get(_MP_ENTRY_TAG, [])
     indices = [
         index

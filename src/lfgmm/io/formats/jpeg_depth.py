@@ -14,6 +14,7 @@ from PIL import ExifTags, Image, JpegImagePlugin
 
 from lfgmm.core.lightfield import as_float
 from lfgmm.core.types import Array
+from lfgmm.io.errors import translate_decoder_errors
 from lfgmm.io.images import decode_pillow_image, orient_array
 
 XMP_HEADER = b"http://ns.adobe.com/xap/1.0/\0"
@@ -35,7 +36,7 @@ def decode_inverse_depth(data: bytes) -> Array | None:
     Editors keep the XMP while they crop the photo or drop appended files, so a map that is
     incomplete or has another aspect ratio counts as absent.
     """
-    with suppress(ValueError, LookupError, OSError, SyntaxError, EOFError, ZeroDivisionError):
+    with suppress(ValueError, LookupError, ZeroDivisionError), translate_decoder_errors():
         photo = JpegImagePlugin.jpeg_factory(io.BytesIO(data))
         width, height = photo.size
         orientation = photo.getexif().get(ExifTags.Base.Orientation, 1)

@@ -18,7 +18,6 @@ from lfgmm.core.types import Array, Sliceable
 from lfgmm.core.validation import check_allocation_size
 from lfgmm.io import arrays
 from lfgmm.io.atomic_write import open_atomically
-from lfgmm.io.errors import translate_decoder_errors
 from lfgmm.io.formats.foreign_hdf5 import list_datasets
 from lfgmm.io.formats.variables import (
     AXES_VARIABLE,
@@ -82,7 +81,7 @@ def _restore_8_bit_colour(record: LightFieldRecord) -> LightFieldRecord:
 def _read_version_7_3(
     path: Path, options: LoadOptions, stack: ExitStack
 ) -> tuple[LightFieldRecord, list[str]]:
-    file = stack.enter_context(arrays.open_file(path))
+    file = stack.enter_context(h5py.File(path))
     # HDF5 holds MATLAB's column-major arrays with their axes reversed.
     shapes = {name: shape[::-1] for name, shape in list_datasets(file, options).items()}
 
@@ -96,11 +95,9 @@ def _read_version_5(path: Path, options: LoadOptions) -> tuple[LightFieldRecord,
     @cache
     def load_variable(name: str) -> Array:
         # `mat_dtype` restores doubles that MATLAB stored in a smaller integer type.
-        with translate_decoder_errors():
-            return scipy.io.loadmat(path, variable_names=[name], mat_dtype=True)[name]
+        return scipy.io.loadmat(path, variable_names=[name], mat_dtype=True)[name]
 
-    with translate_decoder_errors():
-        directory = scipy.io.whosmat(path)
+    directory = scipy.io.whosmat(path)
     shapes = {name: shape for name, shape, kind in directory if kind.startswith(_NUMERIC_CLASSES)}
     nested_arrays: dict[str, Array] = {}
     if (options.variable or DEFAULT_VARIABLE) not in shapes:  # their shapes need a full read
@@ -157,14 +154,15 @@ def check(path: Path, record: LightFieldRecord) -> None:
 def write(path: Path, record: LightFieldRecord, overwrite: bool) -> None:
     """Write the variable LF as LFToolbox does, with any weights as its last channel."""
     name = "views" if record.channel_count in _WEIGHTED_CHANNEL_COUNTS else DEFAULT_VARIABLE
-    if record.weights is not None:
+    has_weights = record.weights is not None and can_store_weights(record)
+    if has_weights:
         pixels = record.read_full_range_pixels()
         white_level = get_white_level(pixels.dtype)
         weights = quantize(as_float(record.weights), pixels.dtype, white_level)
         channels = [pixels.reshape(*weights.shape, -1), weights[..., None]]
         record = replace(record, pixels=np.concatenate(channels, 4), white_level=white_level)
     variables = create_variables(record, name)
-    if record.weights is not None:  # a second variable distinguishes the file from release 0.1's
+    if has_weights:  # a second variable distinguishes the file from release 0.1's
         variables[AXES_VARIABLE] = " ".join(record.axes)
     with open_atomically(path, overwrite) as file:
         scipy.io.savemat(file, variables)

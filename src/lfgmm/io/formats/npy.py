@@ -9,7 +9,6 @@ import numpy as np
 from lfgmm.core.types import Array
 from lfgmm.core.validation import check_allocation_size
 from lfgmm.io.atomic_write import open_atomically
-from lfgmm.io.errors import translate_decoder_errors
 from lfgmm.io.layouts.array import create_record_from_array
 from lfgmm.io.layouts.axes import create_axes_note
 from lfgmm.io.load_options import LoadOptions
@@ -20,14 +19,9 @@ _NOTE = re.compile(rb"lfgmm axes=([a-z ]+);")
 _MAX_NOTE_SIZE = 64
 
 
-def _map_array(path: Path) -> np.memmap:
-    with translate_decoder_errors():
-        return np.lib.format.open_memmap(path, "r")
-
-
 def read(path: Path, options: LoadOptions, stack: ExitStack) -> LightFieldRecord:
     """Map the array into memory."""
-    array = _map_array(path)
+    array = np.lib.format.open_memmap(path, "r")
     with path.open("rb") as file:
         file.seek(array.offset + array.nbytes)
         note = _NOTE.match(file.read(_MAX_NOTE_SIZE))
@@ -36,7 +30,7 @@ def read(path: Path, options: LoadOptions, stack: ExitStack) -> LightFieldRecord
 
 def read_array(path: Path) -> Array:
     """Read an array of any shape and numeric type."""
-    array = _map_array(path)
+    array = np.lib.format.open_memmap(path, "r")
     check_allocation_size(array.shape, "the array")
     return np.array(array)
 

@@ -9,7 +9,6 @@ import numpy as np
 from lfgmm.core.types import Array, Shape
 from lfgmm.core.validation import check_allocation_size
 from lfgmm.io.atomic_write import open_atomically
-from lfgmm.io.errors import translate_decoder_errors
 from lfgmm.io.formats.variables import AXES_VARIABLE, create_variables, read_variables
 from lfgmm.io.load_options import LoadOptions
 from lfgmm.io.record import LightFieldRecord
@@ -17,14 +16,13 @@ from lfgmm.io.record import LightFieldRecord
 
 def read(path: Path, options: LoadOptions, stack: ExitStack) -> LightFieldRecord:
     """Read the array that is a light field."""
-    with translate_decoder_errors():
-        archive = stack.enter_context(zipfile.ZipFile(path))
+    archive = stack.enter_context(zipfile.ZipFile(path))
     names = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
     shapes = {name: _read_shape(archive, name) for name in names}
 
     def read_variable(name: str) -> Array:
         check_allocation_size(shapes[name], f"the array '{name}'")
-        with translate_decoder_errors(), archive.open(f"{name}.npy") as member:
+        with archive.open(f"{name}.npy") as member:
             return np.lib.format.read_array(member, allow_pickle=False)
 
     note = str(read_variable(AXES_VARIABLE)) if AXES_VARIABLE in shapes else None
@@ -32,7 +30,7 @@ def read(path: Path, options: LoadOptions, stack: ExitStack) -> LightFieldRecord
 
 
 def _read_shape(archive: zipfile.ZipFile, name: str) -> Shape:
-    with translate_decoder_errors(), archive.open(f"{name}.npy") as member:
+    with archive.open(f"{name}.npy") as member:
         if np.lib.format.read_magic(member) == (1, 0):
             return np.lib.format.read_array_header_1_0(member)[0]
         return np.lib.format.read_array_header_2_0(member)[0]

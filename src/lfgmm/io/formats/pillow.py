@@ -8,8 +8,9 @@ from typing import Any, BinaryIO
 import numpy as np
 from PIL import Image
 
-from lfgmm.io.errors import create_damage_error, translate_decoder_errors
-from lfgmm.io.images import DecodedImage, check_image_size, decode_pillow_image
+from lfgmm.core.validation import check_allocation_size
+from lfgmm.io.errors import create_damage_error
+from lfgmm.io.images import DecodedImage, decode_pillow_image
 
 # A few bytes can state a canvas of gigabytes. Photos and renderings have under 100 pixels per byte.
 MAX_UNCHECKED_PIXEL_COUNT = 2**24
@@ -23,10 +24,8 @@ def decode_frames(data: bytes) -> list[DecodedImage]:
         sizes = [data[6:10].ljust(4), *_GIF_FRAME_SIZE.findall(data)]
         width, height = np.frombuffer(b"".join(sizes), "<u2").reshape(-1, 2).max(0).tolist()
         _check_pixel_count(max(len(sizes) - 1, 1), width, height, len(data))
-    with translate_decoder_errors():
-        image = Image.open(io.BytesIO(data))
-        frame_count = getattr(image, "n_frames", 1)
-    return decode_selected_frames(image, range(frame_count), len(data))
+    image = Image.open(io.BytesIO(data))
+    return decode_selected_frames(image, range(getattr(image, "n_frames", 1)), len(data))
 
 
 def _check_pixel_count(frame_count: int, width: int, height: int, file_size: int) -> None:
@@ -34,7 +33,7 @@ def _check_pixel_count(frame_count: int, width: int, height: int, file_size: int
         raise create_damage_error(
             f"it states {frame_count} frames of {height}x{width} pixels in {file_size:,} bytes"
         )
-    check_image_size((frame_count, height, width, 4))
+    check_allocation_size((frame_count, height, width, 4), "the image")
 
 
 def decode_selected_frames(
@@ -44,8 +43,7 @@ def decode_selected_frames(
     frames: list[DecodedImage] = []
     with image:
         for index in indices:
-            with translate_decoder_errors():
-                image.seek(index)
+            image.seek(index)
             _check_pixel_count(len(indices), image.width, image.height, file_size)
             frames.append(decode_pillow_image(image))
     return frames

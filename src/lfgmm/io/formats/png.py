@@ -1,7 +1,6 @@
 """PNG. Pillow reads the metadata; it would reduce 16-bit colour pixels to 8 bits."""
 
 import io
-import struct
 import zlib
 from typing import BinaryIO
 
@@ -9,9 +8,9 @@ import imagecodecs
 import numpy as np
 from PIL import ExifTags, Image, PngImagePlugin
 
-from lfgmm.io.errors import translate_decoder_errors
+from lfgmm.core.validation import check_allocation_size
 from lfgmm.io.formats.pillow import decode_selected_frames
-from lfgmm.io.images import DecodedImage, check_image_size, create_image
+from lfgmm.io.images import DecodedImage, create_image
 
 _HEADER_SIZE = 33  # the signature and the IHDR chunk
 _COMPRESSION_LEVEL = 2  # favours speed
@@ -19,17 +18,13 @@ _COMPRESSION_LEVEL = 2  # favours speed
 
 def decode_frames(data: bytes) -> list[DecodedImage]:
     """Decode the image, or the frames of an animated PNG."""
-    with translate_decoder_errors():
-        width, height = struct.unpack(">II", data[16:24])
-    check_image_size((height, width, 4))
-    exif = Image.Exif()
-    with translate_decoder_errors():
-        header = PngImagePlugin.PngImageFile(io.BytesIO(data))
-        exif.load(header.info.get("exif", b""))
+    header = PngImagePlugin.PngImageFile(io.BytesIO(data))
+    check_allocation_size((header.height, header.width, 4), "the image")
     if header.n_frames > 1:
         return decode_selected_frames(header, range(header.n_frames), len(data))
-    with translate_decoder_errors():
-        samples = imagecodecs.png_decode(data)
+    samples = imagecodecs.png_decode(data)
+    exif = Image.Exif()
+    exif.load(header.info.get("exif", b""))
     has_alpha = samples.shape[2:] in ((2,), (4,))
     orientation = exif.get(ExifTags.Base.Orientation, 1)
     return [create_image(samples, has_alpha, header.info.get("icc_profile"), orientation)]

@@ -15,7 +15,7 @@ import tifffile
 from lfgmm.core.errors import Parameter, ParameterError
 from lfgmm.core.validation import check_allocation_size
 from lfgmm.io.atomic_write import open_atomically, register_inputs
-from lfgmm.io.errors import GRID_PARAMETER, translate_decoder_errors
+from lfgmm.io.errors import GRID_PARAMETER
 from lfgmm.io.formats import pillow
 from lfgmm.io.formats.tiff_pages import TiffPages, get_frame_interval, is_supported, list_ome_files
 from lfgmm.io.images import DecodedImage, filter_icc_profile
@@ -29,31 +29,16 @@ from lfgmm.io.record import MAX_COLOUR_CHANNEL_COUNT, LightFieldRecord
 _STATED_SHAPE = re.compile(r"light_field\W+(\d{1,9}(?:, ?\d{1,9}){3,4})")
 
 
-def _open_file(source: Path | BinaryIO, **options: Any) -> tifffile.TiffFile:
-    with translate_decoder_errors():
-        file = tifffile.TiffFile(source, **options)
-    file.filehandle.set_lock(True)  # tiles are read from several threads
-    return file
-
-
-def _is_supported(file: tifffile.TiffFile) -> bool:
-    with translate_decoder_errors():
-        page = file.pages.first
-    return is_supported(page)
-
-
 def read(path: Path, options: LoadOptions, stack: ExitStack) -> LightFieldRecord:
     """Open the file. Pages are decoded as they are sliced."""
-    file = stack.enter_context(_open_file(path))
-    if not _is_supported(file):
+    file = stack.enter_context(tifffile.TiffFile(path))
+    if not is_supported(file.pages.first):
         return composite.read(path, options, stack)
     pages = TiffPages(file)
     register_inputs(*list_ome_files(file))
     if options.axes is not None and len(file.series) == 1:  # names the axes as tifffile has them
         check_allocation_size(file.series[0].shape, "the array")
-        with translate_decoder_errors():
-            array = file.series[0].asarray()
-        record = create_record_from_array(array, path, options, "TIFF array")
+        record = create_record_from_array(file.series[0].asarray(), path, options, "TIFF array")
         return replace(record, icc_profile=pages.icc_profile)
     stored_axes, detection_source = _interpret_page_axes(file, pages, options)
     array, axes = order_axes(pages, options, stored_axes)
@@ -120,7 +105,8 @@ def _has_channel_pages(pages: TiffPages, options: LoadOptions) -> bool:
     channel_count = pages.page_shape[pages.page_axes.index("C")]
     page_count = math.prod(pages.page_shape)
     if options.get_specified_names("image", "lenslet"):
-        return not options.frame or page_count > channel_count
+        is_one_frame = options.frame == 0 and channel_count <= MAX_COLOUR_CHANNEL_COUNT
+        return options.frame is None or is_one_frame or page_count > channel_count
     if options.grid:
         return math.prod(options.grid) != page_count
     if page_count == channel_count:
@@ -140,11 +126,11 @@ def _has_channel_pages(pages: TiffPages, options: LoadOptions) -> bool:
 
 def decode_frames(data: bytes) -> list[DecodedImage]:
     """Decode each page as a frame, or up to four channel pages as one image."""
-    with _open_file(io.BytesIO(data)) as file:
+    with tifffile.TiffFile(io.BytesIO(data)) as file:
         is_part = len(list_ome_files(file)) > 1  # its metadata describes other files too
     options = {"is_ome": False, "is_mmstack": False} if is_part else {}
-    with _open_file(io.BytesIO(data), **options) as file:
-        if not _is_supported(file):
+    with tifffile.TiffFile(io.BytesIO(data), **options) as file:
+        if not is_supported(file.pages.first):
             return pillow.decode_frames(data)
         pages = TiffPages(file)
         samples = np.asarray(pages).reshape(-1, *pages.image_shape)
@@ -155,7 +141,7 @@ def decode_frames(data: bytes) -> list[DecodedImage]:
 
 def describe_frames(path: Path) -> tuple[int, float | None, set[Path]]:
     """Return the count and the interval of a time series' frames, and the files that hold them."""
-    with _open_file(path) as file:
+    with tifffile.TiffFile(path) as file:
         pages = TiffPages(file)
         axis = _find_time_axis(pages)
         count = 1 if axis is None else pages.page_shape[axis]
@@ -164,7 +150,7 @@ def describe_frames(path: Path) -> tuple[int, float | None, set[Path]]:
 
 def read_frames(path: Path, positions: Iterable[int]) -> Iterator[DecodedImage]:
     """Yield frames of a time series. Opening it takes time in proportion to its length."""
-    with _open_file(path) as file:
+    with tifffile.TiffFile(path) as file:
         pages = TiffPages(file)
         for position in positions:
             samples = pages[(slice(None),) * (_find_time_axis(pages) or 0) + (position,)]

@@ -11,13 +11,14 @@ import numpy as np
 import tifffile
 from tifffile import PHOTOMETRIC
 
+from lfgmm.core.lightfield import get_white_level
 from lfgmm.core.types import Array, Shape
+from lfgmm.core.validation import check_allocation_size
 from lfgmm.io.errors import create_damage_error, translate_decoder_errors
 from lfgmm.io.images import (
     DecodedImage,
-    check_image_size,
+    create_image,
     filter_icc_profile,
-    get_stored_white_level,
     orient_array,
 )
 
@@ -41,13 +42,14 @@ class TiffPages:
     """
 
     def __init__(self, file: tifffile.TiffFile) -> None:
+        file.filehandle.set_lock(True)  # tiles are read from several threads
         self._series: list[Any] = select_series(file)
         series = self._series[0]
         page = series.keyframe
         self._page: Any = page
         if page.imagedepth > 1:
             raise ValueError("volumetric TIFF pages are not supported; save a page for each view")
-        check_image_size(page.shape)
+        check_allocation_size(page.shape, "the image")
         self._orientation = int(page.tags.valueof(_ORIENTATION_TAG, 1))
         self._page_count = series.size // page.size
         # Letters after Y are samples or axes of length 1; tifffile's Q is an unlabelled axis.
@@ -65,7 +67,7 @@ class TiffPages:
 
         empty_page = self._convert(np.zeros((1, 1, page.samplesperpixel), page.dtype))
         self.dtype = empty_page.dtype
-        self.white_level = get_stored_white_level(self.dtype)
+        self.white_level = get_white_level(self.dtype)
         if self.dtype.kind == "u" and page.photometric != PHOTOMETRIC.PALETTE:
             self.white_level = self._get_stored_maximum()
         self.sample_count = empty_page.shape[2]
@@ -88,7 +90,7 @@ class TiffPages:
         page_indices = page_indices[index[:axis_count]]
         region = index[axis_count:]
         region_shape = np.broadcast_to(0, self.image_shape)[region].shape
-        check_image_size((*page_indices.shape, *region_shape))
+        check_allocation_size((*page_indices.shape, *region_shape), "the array")
         result = np.empty((*page_indices.shape, *region_shape), self.dtype)
         for position in np.ndindex(page_indices.shape):
             result[position] = self._read_page(int(page_indices[position]))[region]
@@ -99,10 +101,8 @@ class TiffPages:
 
     def create_image(self, samples: Array) -> DecodedImage:
         """Create the image of (y, x[, sample]) from this array."""
-        samples = np.atleast_3d(samples)
-        pixels = samples[..., :-1] if self.has_alpha else samples
-        alpha = samples[..., -1] if self.has_alpha else None
-        return DecodedImage(pixels, self.white_level, alpha, self.icc_profile)
+        image = create_image(samples, self.has_alpha, self.icc_profile)
+        return image._replace(white_level=self.white_level)
 
     def _read_page(self, index: int) -> Array:
         series = self._series[index // self._page_count]
@@ -111,7 +111,7 @@ class TiffPages:
         with translate_decoder_errors(), series.parent.filehandle.lock:
             if series.dataoffset is None:
                 if (stored_page := series[index]) is None:
-                    raise ValueError(f"plane {index} that its metadata states is missing")
+                    raise create_damage_error(f"plane {index} that its metadata states is missing")
                 handle = stored_page.parent.filehandle  # the other files of a set are closed
                 with closing(handle) if handle.closed else nullcontext():
                     handle.open()
@@ -158,10 +158,8 @@ def is_supported(page: tifffile.TiffPage) -> bool:
 
 def _check_page_chain(file: tifffile.TiffFile) -> None:
     """Raise if the last page links to another, where tifffile would only log a warning."""
-    with translate_decoder_errors():
-        file.filehandle.seek(file.pages.next_page_offset or 0)
-        link = file.filehandle.read(file.tiff.offsetsize)
-    if any(link):
+    file.filehandle.seek(file.pages.next_page_offset or 0)
+    if any(file.filehandle.read(file.tiff.offsetsize)):
         raise create_damage_error(f"page {len(file.pages) + 1} is missing")
 
 
@@ -182,9 +180,8 @@ def _check_ome_plane_count(file: tifffile.TiffFile) -> None:
 
 def get_frame_interval(series: tifffile.TiffPageSeries) -> float | None:
     """Return the mean seconds between the time points of an OME or ImageJ series, if stated."""
-    with translate_decoder_errors():
-        scale = _SECONDS_PER_UNIT.get(series.coord_units.get("T", ""))
-        times = series.coords.get("T", ())
+    scale = _SECONDS_PER_UNIT.get(series.coord_units.get("T", ""))
+    times = series.coords.get("T", ())
     return scale * float(np.diff(times).mean()) if scale and len(set(times)) > 1 else None
 
 
@@ -192,16 +189,14 @@ def select_series(file: tifffile.TiffFile) -> list[tifffile.TiffPageSeries]:
     """Return all series but thumbnails. Pages that were appended singly are separate series."""
     _check_page_chain(file)
     _check_ome_plane_count(file)
-    with translate_decoder_errors():
-        all_series = file.series
-        largest = max(all_series, key=lambda series: series.keyframe.size)
-    if not largest.size or largest.dtype is None:
+    largest = max(file.series, key=lambda series: series.keyframe.size, default=None)
+    if largest is None or not largest.size or largest.dtype is None:
         raise create_damage_error("it has no pixels")
     is_cut = len(file.pages) == 1 and file.filehandle.size > 2 * largest.keyframe.nbytes
     if is_cut and largest.kind != "imagej" and (file.imagej_metadata or {}).get("images", 1) > 1:
         raise create_damage_error("planes that its ImageJ metadata states are missing")
     selected = []
-    for series in all_series:
+    for series in file.series:
         page = series.keyframe
         if (series.shape, series.dtype) == (largest.shape, largest.dtype):
             selected.append(series)

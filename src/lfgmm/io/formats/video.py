@@ -10,9 +10,10 @@ import cv2
 
 from lfgmm.core.errors import Parameter, ParameterError
 from lfgmm.core.types import Array
+from lfgmm.core.validation import check_allocation_size
 from lfgmm.io import registry
 from lfgmm.io.errors import create_damage_error
-from lfgmm.io.images import DecodedImage, check_image_size
+from lfgmm.io.images import DecodedImage
 from lfgmm.io.layouts import composite
 from lfgmm.io.layouts.axes import select_frame
 from lfgmm.io.load_options import LoadOptions
@@ -20,6 +21,7 @@ from lfgmm.io.record import LightFieldRecord
 
 # AVI and WebM state the duration of their longest track, which may be the sound.
 MAX_MISSING_DURATION = 0.25  # seconds
+MAX_RETRY_COUNT = 1000  # packets after one that cannot be decoded, in search of another that can
 
 
 def read(path: Path, options: LoadOptions, stack: ExitStack) -> LightFieldRecord:
@@ -29,7 +31,7 @@ def read(path: Path, options: LoadOptions, stack: ExitStack) -> LightFieldRecord
     for pixels in stack.enter_context(closing(decoded)):
         if frames and composite.is_single_frame_requested(path, options):
             raise ParameterError("it is a video; pass ", Parameter("frame"), " to select a frame")
-        check_image_size((len(frames) + 1, *pixels.shape))
+        check_allocation_size((len(frames) + 1, *pixels.shape), "the video")
         frames.append(DecodedImage(pixels, 255))
     if composite.is_single_frame_requested(path, options):
         return composite.split_image(frames[0], path, options, b"")
@@ -62,8 +64,10 @@ def read_video_frames(
             is_truncated = stated_time > last_time + MAX_MISSING_DURATION
         else:  # the stated count includes the frames that an edit list hides
             is_truncated = _has_truncated_box(path)
-        if not frame_count or (frame_count < stated_count and is_truncated):
-            raise create_damage_error(f"only {frame_count} frames can be decoded")
+        retry_count = min(int(stated_count) - frame_count, MAX_RETRY_COUNT)
+        has_gap = any(capture.grab() for _ in range(retry_count))
+        if not frame_count or (frame_count < stated_count and is_truncated) or has_gap:
+            raise create_damage_error(f"only the first {frame_count} frames can be decoded")
         if indices is not None:
             select_frame(frame_count, max(indices))
     finally:

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
+from lfgmm.core.lightfield import get_white_level
 from lfgmm.core.types import Sliceable
 from lfgmm.core.validation import check_allocation_size
-from lfgmm.io.images import create_image, get_stored_white_level
+from lfgmm.io.images import create_image
 from lfgmm.io.layouts import composite
 from lfgmm.io.layouts.axes import create_record_from_views_array, order_axes, parse_axes
 from lfgmm.io.load_options import LoadOptions
@@ -22,9 +23,8 @@ def create_record_from_array(
     axes_note: str | None = None,
 ) -> LightFieldRecord:
     """Interpret the axes of `array`. `axes_note` is the file's own statement of their names."""
-    white_level = get_stored_white_level(array.dtype)
-    stored_axes = parse_axes(axes_note, array.shape) if axes_note and not options.axes else None
-    array, axes = order_axes(array, options, stored_axes)
+    white_level = get_white_level(array.dtype)
+    array, axes = order_axes(array, options, parse_axes(axes_note, array.shape))
     if axes[0] != "y":
         return create_record_from_views_array(array, axes, white_level, options, detection_source)
     check_allocation_size(array.shape, "the image")

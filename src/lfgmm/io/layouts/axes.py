@@ -2,7 +2,6 @@
 
 import math
 import numbers
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -44,21 +43,15 @@ MAX_CAMERA_GRID_SIZE = 20  # gantries, plenoptic cameras and microscopes have up
 MAX_SMALL_GRID_SIZE = 7  # an axis up to this length is too short to be spatial
 
 
-def parse_axes(text: str, shape: Shape) -> Axes:
-    """Parse the `axes` option for an array of `shape`."""
+def parse_axes(text: str | None, shape: Shape) -> Axes | None:
+    """Return the axis names in `text`, if they are valid for an array of `shape`."""
     axes = tuple(text.replace(",", " ").split()) if isinstance(text, str) else ()
     is_valid = (
         len(axes) == len(set(axes)) == len(shape)
         and {"y", "x"} <= set(axes) <= set(AXIS_NAMES)
         and not ("view" in axes and {"row", "column"} & set(axes))
     )
-    if not is_valid:
-        raise ParameterError(
-            Parameter("axes"),
-            f" must name each axis of shape {shape} once: y, x, and any of row and column (or "
-            f"view), channel and frame; got {text!r}",
-        )
-    return axes
+    return axes if is_valid else None
 
 
 def infer_axes(shape: Shape, options: LoadOptions) -> Axes:
@@ -145,16 +138,19 @@ def _is_plausible(lengths: dict[str, int], options: LoadOptions) -> bool:
 
 
 def order_axes(
-    array: Sliceable, options: LoadOptions, stored_axes: Sequence[str] | None = None
+    array: Sliceable, options: LoadOptions, stored_axes: Axes | None = None
 ) -> tuple[Sliceable, Axes]:
     """Select `options.frame`, and transpose the other axes lazily to the order of `AXIS_NAMES`."""
     shape = tuple(array.shape)
     if not math.prod(shape):
         raise ValueError(f"the array is empty (shape {shape})")
-    if options.axes is not None:
-        axes = parse_axes(options.axes, shape)
-    else:
-        axes = tuple(stored_axes or infer_axes(shape, options))
+    if options.axes is not None and not (stored_axes := parse_axes(options.axes, shape)):
+        raise ParameterError(
+            Parameter("axes"),
+            f" must name each axis of shape {shape} once: y, x, and any of row and column (or "
+            f"view), channel and frame; got {options.axes!r}",
+        )
+    axes = stored_axes or infer_axes(shape, options)
     if options.get_specified_names("image", "lenslet") and "frame" not in axes:
         # These options apply to one image, so a sequence is a series of images.
         axes = tuple("frame" if name == "view" else name for name in axes)

@@ -22,7 +22,7 @@ from lfgmm.io.images import (
 )
 from lfgmm.io.layouts import detection, mosaic, quilt
 from lfgmm.io.layouts.axes import select_frame
-from lfgmm.io.layouts.detection import PAIR_LAYOUTS, SINGLE_IMAGE, ImageLayout
+from lfgmm.io.layouts.detection import PAIR_LAYOUTS, SINGLE_IMAGE, ImageLayout, parse_quilt_name
 from lfgmm.io.layouts.lenslets import join_lenslets
 from lfgmm.io.load_options import OUTPUT_LAYOUTS, LoadOptions
 from lfgmm.io.quantization import quantize
@@ -50,9 +50,7 @@ def read(path: Path, options: LoadOptions, stack: ExitStack) -> LightFieldRecord
 
 def is_single_frame_requested(path: Path, options: LoadOptions) -> bool:
     """Return whether an option or a quilt's name says that each frame holds all the views."""
-    return bool(
-        options.get_specified_names("image", "lenslet") or quilt.parse_quilt_name(path.name)
-    )
+    return bool(options.get_specified_names("image", "lenslet") or parse_quilt_name(path.name))
 
 
 def join_frames(
@@ -120,13 +118,12 @@ def select_layout(path: Path, record: LightFieldRecord, layout: str | None) -> s
     detection.check_layout(layout, OUTPUT_LAYOUTS, "--as")
     if layout or record.is_image:
         return layout or SINGLE_IMAGE
-    if quilt.parse_quilt_name(path.name):
+    if parse_quilt_name(path.name):
         return "quilt"
     grid = record.pixels.shape[:2]
-    can_keep = {"lenslet": True, "quilt": grid[0] == 1} | dict.fromkeys(
-        PAIR_LAYOUTS, grid == (1, 2)
-    )
-    return record.layout if record.layout and can_keep.get(record.layout) else "mosaic"
+    is_pair = record.layout in PAIR_LAYOUTS and grid == (1, 2)
+    can_keep = record.layout == "lenslet" or (record.layout == "quilt" and grid[0] == 1) or is_pair
+    return record.layout if record.layout and can_keep else "mosaic"
 
 
 def check(path: Path, record: LightFieldRecord) -> None:

@@ -10,7 +10,6 @@ from lfgmm.core.errors import Parameter, ParameterError
 from lfgmm.core.types import Shape
 from lfgmm.core.validation import check_grid
 from lfgmm.io.errors import GRID_PARAMETER
-from lfgmm.io.layouts.quilt import parse_quilt_name
 from lfgmm.io.load_options import LAYOUTS, LoadOptions
 
 # The layout in the note of an image or map that is not a light field.
@@ -18,6 +17,8 @@ SINGLE_IMAGE = "image"
 PAIR_LAYOUTS = ("pair", "crossed")
 _NOTE_START = b"lfgmm layout="
 _NOTE = re.compile(_NOTE_START + rb"([a-z]+) grid=([1-9][0-9]{0,4})x([1-9][0-9]{0,4});")
+# As in "scene_qs5x9a1.5.png": the columns, the rows, and the aspect ratio of a view.
+_QUILT_NAME = re.compile(r"(?i)_qs([1-9]\d{0,3})x([1-9]\d{0,3})(?:a(\d{0,2}\.\d+|\d{1,2}))?")
 # The APP3 segment of a JPS file: length, identifier, length, separation, flags, layout, type.
 _JPS_DESCRIPTOR = re.compile(rb"\xff\xe3.._JPSJPS_...(.)(.)\x01", re.DOTALL)
 _MAX_DESCRIPTOR_OFFSET = 2**20
@@ -39,6 +40,14 @@ class ImageLayout(NamedTuple):
 def format_note(layout: str, grid: Shape) -> str:
     """Return the text that `detect_layout` finds in our own images."""
     return f"{_NOTE_START.decode()}{layout} grid={grid[0]}x{grid[1]};"
+
+
+def parse_quilt_name(name: str) -> ImageLayout | None:
+    """Return the tile grid and the displayed width / height of a view, if `name` states them."""
+    if not (match := _QUILT_NAME.search(name)):
+        return None
+    grid = (int(match[2]), int(match[1]))
+    return ImageLayout("quilt", grid, "from the name", 0, float(match[3] or 0) or None)
 
 
 def check_layout(layout: str | None, choices: tuple[str, ...], option: str | None = None) -> None:
@@ -86,12 +95,12 @@ def _find_statements(
     quilt = parse_quilt_name(path.name)
     if note:
         name = note[1].decode()
-        aspect_ratio = quilt.aspect_ratio if quilt and name == "quilt" else None
+        aspect_ratio = quilt.view_aspect_ratio if quilt and name == "quilt" else None
         if name in LAYOUTS or (name == SINGLE_IMAGE and not options.grid):
             tile_grid = (int(note[2]), int(note[3]))
             yield ImageLayout(name, tile_grid, "from the note in the file", 0, aspect_ratio)
     if quilt:
-        yield ImageLayout("quilt", quilt.grid, "from the name", 0, quilt.aspect_ratio)
+        yield quilt
     if descriptor := _JPS_DESCRIPTOR.search(metadata, 0, _MAX_DESCRIPTOR_OFFSET):
         yield _parse_jps_descriptor(flags=descriptor[1][0], layout_code=descriptor[2][0])
     elif path.suffix.lower() in (".jps", ".pns"):
@@ -115,9 +124,8 @@ def _parse_jps_descriptor(flags: int, layout_code: int) -> ImageLayout:
 
 def _read_sidecar_grid(sidecar: Path, size: Shape) -> tuple[int, int] | None:
     """Return the grid in LFToolbox's JSON file, unless it describes an image of another size."""
-    if not sidecar.is_file() or b"LFSize" not in (content := sidecar.read_bytes()).replace(
-        b"\0", b""
-    ):
+    content = sidecar.read_bytes() if sidecar.is_file() else b""
+    if b"LFSize" not in content.replace(b"\0", b""):
         return None
     try:
         shape = json.loads(content)["DecodeOptions"]["LFSize"]

@@ -12,8 +12,8 @@ from lfgmm.core.errors import Parameter, ParameterError
 from lfgmm.core.types import Array
 from lfgmm.io.errors import GRID_PARAMETER
 from lfgmm.io.file_sets import ParsedName, parse_numbers, select_file_set
+from lfgmm.io.layouts.detection import parse_quilt_name
 from lfgmm.io.layouts.grid import infer_grid, is_square
-from lfgmm.io.layouts.quilt import parse_quilt_name
 
 _COLUMN_LABEL = re.compile(r"(?:^|[^a-z])(?:x|c|col|column)[_ =]?$")
 _ROW_LABEL = re.compile(r"(?:^|[^a-z])(?:y|r|row)[_ =]?$")

@@ -2,9 +2,8 @@
 
 import math
 
-from lfgmm.core.errors import ParameterError
+from lfgmm.core.errors import Parameter, ParameterError
 from lfgmm.io.errors import GRID_PARAMETER
-from lfgmm.io.record import check_view_count
 
 
 def is_square(count: int) -> bool:
@@ -15,14 +14,16 @@ def is_square(count: int) -> bool:
 def infer_grid(
     view_count: int, grid: tuple[int, int] | None, description: str = "views"
 ) -> tuple[int, int]:
-    """Return `grid` if it is given, or else a square grid or a stereo pair."""
-    if grid:
-        return check_view_count(view_count, grid)
-    if not view_count or not (is_square(view_count) or view_count == 2):
+    """Return `grid` if it has `view_count` views. Without it, return a square grid or a pair."""
+    if grid and math.prod(grid) != view_count:
+        raise ParameterError(
+            Parameter("grid", grid), f" requires {math.prod(grid)} views, got {view_count}"
+        )
+    if not (grid or is_square(view_count) or view_count == 2):
         raise ParameterError(
             f"{view_count} {description} do not form a square; add any that are missing, or pass ",
             GRID_PARAMETER,
             "; for handheld photos, use from-burst",
         )
     row_count = math.isqrt(view_count)
-    return row_count, view_count // row_count
+    return grid or (row_count, view_count // row_count)

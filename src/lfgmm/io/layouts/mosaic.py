@@ -26,9 +26,9 @@ def split_mosaic(image: Array, grid: tuple[int, int], border: int | None) -> Arr
         if (remainder and (min(grid) > 1 or gap)) or size < 1:
             raise ParameterError(
                 f"an image of {image.shape[0]}x{image.shape[1]} pixels does not divide into "
-                f"{grid[0]}x{grid[1]} views; check ",
+                f"{grid[0]}x{grid[1]} views; pass another ",
                 GRID_PARAMETER,
-                ", or pass ",
+                ", or ",
                 Parameter("border"),
                 " in pixels",
             )

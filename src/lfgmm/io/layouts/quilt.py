@@ -1,33 +1,15 @@
 """Looking Glass quilts: one row of views, tiled from the bottom left."""
 
 import math
-import re
 from pathlib import Path
-from typing import NamedTuple
 
 from lfgmm.core.errors import Parameter, ParameterError
 from lfgmm.core.types import Array
+from lfgmm.io.layouts.detection import parse_quilt_name
 from lfgmm.io.layouts.mosaic import join_mosaic, split_mosaic
 
 DEFAULT_TILES = (8, 6)  # columns and rows
 QUILT_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
-# As in "scene_qs5x9a1.5.png": the columns, the rows, and the aspect ratio of a view.
-_SETTINGS = re.compile(
-    r"_qs([1-9]\d{0,3})x([1-9]\d{0,3})(?:a(\d{0,2}\.\d+|\d{1,2}))?", re.IGNORECASE
-)
-
-
-class QuiltSettings(NamedTuple):
-    """The (rows, columns) of a quilt's tiles, and the displayed width / height of a view."""
-
-    grid: tuple[int, int]
-    aspect_ratio: float | None
-
-
-def parse_quilt_name(name: str) -> QuiltSettings | None:
-    """Return the settings in a file name, if it has any."""
-    match = _SETTINGS.search(name)
-    return match and QuiltSettings((int(match[2]), int(match[1])), float(match[3] or 0) or None)
 
 
 def resolve_quilt_name(
@@ -40,21 +22,20 @@ def resolve_quilt_name(
     if path.suffix.lower() not in QUILT_SUFFIXES:
         raise ValueError(f"cannot write a quilt to '{path}'; use {' '.join(QUILT_SUFFIXES)}")
     settings = parse_quilt_name(path.name)
-    if settings is None:
+    if not (settings and settings.grid):
         columns, rows = tiles or DEFAULT_TILES
         ending = f"_qs{columns}x{rows}a{round(aspect or view_aspect, 4):g}"
         return path.with_stem(path.stem + ending), columns * rows, aspect
-    named_aspect = settings.aspect_ratio or aspect
+    named_aspect = settings.view_aspect_ratio or aspect
     if tiles not in (None, settings.grid[::-1]) or aspect not in (None, named_aspect):
-        raise ParameterError(
-            f"the name '{path.name}' contradicts ", Parameter("tiles"), " or ", Parameter("aspect")
-        )
+        name = "tiles" if aspect in (None, named_aspect) else "aspect"
+        raise ParameterError(f"the name '{path.name}' contradicts ", Parameter(name))
     return path, math.prod(settings.grid), named_aspect
 
 
 def select_quilt_grid(name: str, view_count: int) -> tuple[int, int]:
     """Return the tile grid that `name` states, or else the one that is closest to a square."""
-    if not (settings := parse_quilt_name(name)):
+    if not (settings := parse_quilt_name(name)) or not settings.grid:
         divisors = (n for n in range(1, math.isqrt(view_count) + 1) if not view_count % n)
         column_count = max(divisors)
         return view_count // column_count, column_count

@@ -1,6 +1,7 @@
 """Opening a file with the reader of its format."""
 
 import itertools
+import math
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import fields, replace
@@ -16,6 +17,7 @@ from lfgmm.io.formats.lytro import list_batch_captures
 from lfgmm.io.frame_series import Frame, list_frames
 from lfgmm.io.layouts import composite
 from lfgmm.io.layouts.axes import select_frame
+from lfgmm.io.layouts.grid import infer_grid
 from lfgmm.io.load_options import LoadOptions
 from lfgmm.io.record import DecodedImage, LightFieldRecord, PathLike
 
@@ -51,7 +53,8 @@ def open_record(path: PathLike, options: LoadOptions) -> Iterator[LightFieldReco
             elif record.raw_frame is None:
                 # In a composite image, the grid has already determined how the views were cut.
                 if options.grid and options.grid != record.pixels.shape[:2] and not record.layout:
-                    record = record.reshape_grid(options.grid)
+                    view_count = math.prod(record.pixels.shape[:2])
+                    record = record.reshape_grid(infer_grid(view_count, options.grid))
                 record = record.select(options.views, options.region)
         yield record
 

@@ -15,7 +15,6 @@ from lfgmm.core.lightfield import as_light_field, check_shape, get_white_level, 
 from lfgmm.core.types import Array, Shape, Sliceable, ViewSelection
 from lfgmm.core.validation import check_allocation_size
 from lfgmm.io.atomic_write import PathLike as PathLike
-from lfgmm.io.layouts.grid import infer_grid
 from lfgmm.io.quantization import NormalizedArray, quantize
 
 LIGHT_FIELD_AXES = ("row", "column", "y", "x", "channel")
@@ -122,7 +121,6 @@ class LightFieldRecord:
 
     def reshape_grid(self, grid: tuple[int, int]) -> LightFieldRecord:
         """Return the record with its views, in row-major order, arranged as `grid`."""
-        grid = infer_grid(math.prod(self.pixels.shape[:2]), grid)
         check_allocation_size(self.pixels.shape, "the light field")
         changes: dict[str, Any] = {
             name: np.asarray(values).reshape(*grid, *values.shape[2:])

@@ -85,9 +85,7 @@ def test_hci_sidecars_state_the_grid_and_the_disparity(tmp_path, content):
 
 @pytest.mark.parametrize("lines", [b"num_cams_x = three", b"num_cams_x = 3\nnum_cams_x = 2"])
 def test_invalid_configuration_names_the_key(lines):
-    with pytest.raises(
-        ValueError, match=r"num_cams_x in parameters\.cfg must be one positive"
-    ):
+    with pytest.raises(ValueError, match=r"num_cams_x in parameters\.cfg must be one positive"):
         hci.parse_grid(b"num_cams_y = 2\n" + lines)
 
 

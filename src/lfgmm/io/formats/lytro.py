@@ -146,7 +146,7 @@ def _list_sections(
     file: BinaryIO, file_size: int
 ) -> tuple[dict[str | None, Section], Section | None]:
     """Return the sections by name, and the table of contents."""
-    sections = {}
+    sections: dict[str | None, Section] = {}
     table_section = None
     offset = FILE_HEADER_SIZE
     for _ in range(MAX_SECTION_COUNT):

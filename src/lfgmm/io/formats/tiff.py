@@ -128,7 +128,7 @@ def decode_frames(data: bytes) -> list[DecodedImage]:
     """Decode each page as a frame, or up to four channel pages as one image."""
     with tifffile.TiffFile(io.BytesIO(data)) as file:
         is_part = len(list_ome_files(file)) > 1  # its metadata describes other files too
-    options = {"is_ome": False, "is_mmstack": False} if is_part else {}
+    options: dict[str, Any] = {"is_ome": False, "is_mmstack": False} if is_part else {}
     with tifffile.TiffFile(io.BytesIO(data), **options) as file:
         if not is_supported(file.pages.first):
             return pillow.decode_frames(data)

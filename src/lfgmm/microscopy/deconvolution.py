@@ -56,6 +56,10 @@ class Microscope(ABC):
         """Return the first estimate of the light that no voxel emits, if the design has any."""
         return None
 
+    def penalize_ghosts(self, volume: Array, factors: Array, haze: Haze) -> None:
+        """Lower, in place, the `factors` of voxels that may be copies of others."""
+        return
+
     def apply_update(self, volume: Array, factors: Array) -> None:
         """Multiply `volume` by the `factors` of one iteration, in place."""
         volume *= factors
@@ -110,6 +114,8 @@ def deconvolve(
             haze.update(np.where(measurement.valid_mask, ratio, 1))
         factors = microscope.adjoint(weights * ratio)
         factors /= sensitivity
+        if haze is not None:
+            microscope.penalize_ghosts(volume, factors, haze)
         if penalty is not None:
             factors /= 1 + penalty(volume)  # the one-step-late update of Green (1990)
         microscope.apply_update(volume, np.maximum(factors, MIN_FACTOR, out=factors))

@@ -25,6 +25,7 @@ class Haze:
     """A smooth image that is added to each view, and has Richardson-Lucy updates of its own.
 
     It starts from the lower envelope of `signal` (row, column, y, x) over squares of `window_size`.
+    `fraction` is the part of the signal below that envelope.
     """
 
     def __init__(self, signal: Array, window_size: int) -> None:
@@ -32,6 +33,7 @@ class Haze:
         blocks = _average_blocks(signal)
         envelope = ndimage.grey_opening(blocks, window_size // BLOCK_SIZE | 1, axes=(2, 3))
         envelope = _smooth(np.maximum(envelope, 0))
+        self.fraction = float(envelope.sum() / max(np.maximum(blocks, 0).sum(), MIN_HAZE))
         self._values = np.maximum(envelope, envelope.mean((2, 3), keepdims=True) / 2 + MIN_HAZE)
         self._previous = self._values
         self._max_values = MAX_ENVELOPE_RATIO * self._values.max((2, 3), keepdims=True)

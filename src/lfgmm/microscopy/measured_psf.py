@@ -1,11 +1,12 @@
 """From a measured stack of bead images to the kernels of its apertures, and their field of view."""
 
 import numpy as np
-from scipy import ndimage, signal
+from scipy import ndimage
 
 from lfgmm.core.errors import Parameter, ParameterError
 from lfgmm.core.types import Array, Shape
 from lfgmm.microscopy.aperture_operator import Apertures, Size
+from lfgmm.microscopy.ghosts import Ghost
 from lfgmm.microscopy.limits import MAX_SLICE_COUNT
 from lfgmm.microscopy.measurement import estimate_dark_level
 from lfgmm.noise.defects import find_defects
@@ -18,7 +19,7 @@ OMITTED_LIGHT_FRACTION = 0.01  # in the faintest blocks, which would double the 
 # A source is in the field while this fraction of its light reaches the sensor. It is lost with
 # one row of a 3x3 array, or with the rim of a hexagonal one.
 MIN_FIELD_SENSITIVITY = 0.8
-# Two sources whose images correlate by more than this are ghosts of each other. Shifting n x n
+# Two sources whose images correlate by more than this cannot be told apart. Shifting n x n
 # equal apertures by one pitch gives (n - 1) / n, so this bounds the field from 5x5 on.
 MAX_GHOST_CORRELATION = 0.75
 
@@ -81,14 +82,15 @@ def extract_apertures(stack: Array) -> Apertures:
     return Apertures(kernels, corners, np.zeros_like(corners))
 
 
-def compute_field(apertures: Apertures, frame_size: Shape) -> Size:
-    """Return the odd size of the field in which a source lights the sensor and has no ghost."""
+def compute_field(apertures: Apertures, ghosts: list[Ghost], frame_size: Shape) -> Size:
+    """Return the odd size of the field in which a source lights the sensor and is unambiguous."""
     projection = apertures.kernels.sum(2)
     light = np.zeros(np.add(frame_size, projection.shape[:2]), np.float32)
     for (y, x), image in zip(apertures.corners, projection.transpose(2, 0, 1), strict=True):
         light[y : y + image.shape[0], x : x + image.shape[1]] += image
     light = light[: frame_size[0], : frame_size[1]]
-    max_radius = (_find_ghost_distance(_sum_blocks(light, 0)) * BLOCK_SIZE - 1) // 2
+    shifts = [ghost.shifts.mean(0) for ghost in ghosts if ghost.correlation > MAX_GHOST_CORRELATION]
+    max_radius = int(min((np.hypot(*shift) for shift in shifts), default=2 * max(frame_size))) // 2
     radii = []
     for profile in (light.sum(1, float), light.sum(0, float)):
         # Shifting a source by r pixels moves the first, or the last, r pixels off the sensor.
@@ -138,17 +140,3 @@ def _label_apertures(light: Array) -> Array:
     sizes = [[axis.stop - axis.start for axis in box] for box in ndimage.find_objects(labels)]
     total_size = np.ptp(np.nonzero(support), axis=1) + 1
     return labels if count * np.max(sizes, 0).prod() < total_size.prod() else support.astype(int)
-
-
-def _find_ghost_distance(light: Array) -> int:
-    """Return the smallest shift, beyond a spot's size, that reproduces `light`."""
-    smoothed = ndimage.gaussian_filter(np.sqrt(light), 2)
-    correlation = signal.fftconvolve(smoothed, smoothed[::-1, ::-1])
-    labels = ndimage.label(correlation > MAX_GHOST_CORRELATION * correlation.max())[0]
-    centre = np.subtract(light.shape, 1)
-    ghosts = [
-        ndimage.center_of_mass(labels[box] == index + 1) + np.array([s.start for s in box]) - centre
-        for index, box in enumerate(ndimage.find_objects(labels))
-        if index + 1 != labels[*centre]
-    ]
-    return round(min((np.hypot(*shift) for shift in ghosts), default=2 * max(light.shape)))

@@ -13,6 +13,7 @@ from lfgmm.microscopy import fourier_psf, measured_psf
 from lfgmm.microscopy.aperture_operator import ApertureOperator, Apertures
 from lfgmm.microscopy.deconvolution import Microscope
 from lfgmm.microscopy.depth_range import estimate_depths
+from lfgmm.microscopy.ghosts import compute_ghost_penalty, find_ghosts
 from lfgmm.microscopy.haze import Haze, estimate_frame_background
 from lfgmm.microscopy.limits import check_depth_list, check_volume_size
 from lfgmm.microscopy.measurement import DEFECT_RATIO, Measurement, find_valid_pixels
@@ -103,12 +104,20 @@ class MeasuredMicroscope(MultiApertureMicroscope):
             self.field = check_grid(field, "field")
             check_volume_size((len(stack), *self.field), 0, "field")
         self._apertures = measured_psf.extract_apertures(stack)
+        self._ghosts = find_ghosts(self._apertures)
         if field is None:
-            self.field = measured_psf.compute_field(self._apertures, frame_size)
+            self.field = measured_psf.compute_field(self._apertures, self._ghosts, frame_size)
             check_volume_size((len(stack), *self.field), 0, "field")
 
     def calibrate(self, lf: Array, weights: Array | None) -> None:
         """Do nothing, since the stack determines the model."""
+
+    def penalize_ghosts(self, volume: Array, factors: Array, haze: Haze) -> None:
+        """Apply the prior against ghosts, if the field is wide enough to hold any."""
+        if ghosts := [
+            each for each in self._ghosts if (abs(each.shifts).min(0) < self.field).all()
+        ]:
+            factors /= 1 + compute_ghost_penalty(volume, ghosts, haze.fraction)
 
 
 class FourierMicroscope(MultiApertureMicroscope):

@@ -15,6 +15,7 @@ from lfgmm.microscopy import (
     VolumeReconstructor,
     aperture_operator,
     extract_traces,
+    ghosts,
     limits,
     load_volume,
     reconstruct_series,
@@ -22,7 +23,7 @@ from lfgmm.microscopy import (
     save_volume,
 )
 from lfgmm.microscopy.aperture_operator import ApertureOperator, Apertures
-from lfgmm.microscopy.measured_psf import compute_field, extract_apertures
+from lfgmm.microscopy.measured_psf import extract_apertures
 from lfgmm.microscopy.stack_files import read_stack
 
 SIZE = (141, 150)
@@ -104,6 +105,21 @@ def test_beads_keep_their_positions_and_photons_and_have_no_ghosts(reconstructor
     assert remainder.max() < 0.02 * volume.max()
 
 
+@pytest.mark.filterwarnings("ignore:the outermost slice")  # of the strong haze
+def test_a_stack_that_differs_from_the_frame_leaves_fainter_ghosts(reconstructor, monkeypatch):
+    """As off the axis of a real array, a fourth column of apertures has 15% of the light."""
+    column = np.array([-2 - 1j, -2, -2 + 1j])
+    light = 1e5 * (render_source(4, 0, 15) + 0.05 * render_source(4, 0, 15, column))
+    haze = 1e7 * render_spots(SIZE, np.array([10 + 5j]), 60)
+    frame = np.float32(np.random.default_rng(0).poisson(light + haze))
+    ghost_peaks = []
+    for weight in (ghosts.GHOST_WEIGHT, 0):
+        monkeypatch.setattr(ghosts, "GHOST_WEIGHT", weight)
+        volume = reconstructor.reconstruct(frame)
+        ghost_peaks.append(volume[:, :, : volume.shape[2] // 2].max())
+    assert ghost_peaks[0] < 0.85 * ghost_peaks[1]
+
+
 def test_a_stack_loses_its_offset_noise_and_hot_pixels(stack, frame):
     rng = np.random.default_rng(1)
     recorded = rng.poisson(1e5 * stack + 5) + rng.normal(100, 2, stack.shape)
@@ -144,7 +160,9 @@ def test_a_dense_stack_is_one_aperture():
 def test_the_field_is_bounded_by_the_sensor_and_by_ghosts(radius, expected):
     size = (300, 300)
     stack = np.array([render_source(z, 0, 0, list_apertures(radius=radius), size) for z in (3, 5)])
-    assert compute_field(extract_apertures(stack), size) == pytest.approx([expected] * 2, abs=4)
+    assert VolumeReconstructor(size, psf=stack).volume_shape[1:] == pytest.approx(
+        [expected] * 2, abs=4
+    )
 
 
 def test_haze_and_a_hot_pixel_stay_out_of_the_volume(reconstructor, frame):
@@ -152,7 +170,8 @@ def test_haze_and_a_hot_pixel_stay_out_of_the_volume(reconstructor, frame):
     hazy = frame + np.float32(np.random.default_rng(0).poisson(haze))
     hazy[70, 20] = 60_000
     fractions, remainder = split_beads(reconstructor.reconstruct(hazy))
-    np.testing.assert_allclose(fractions, 1, atol=0.1)
+    # In haze, the prior against ghosts dims the second bead, which lies at the first one's ghost.
+    assert (abs(fractions - 1) < [0.1, 0.15, 0.1, 0.1, 0.1]).all()
     assert remainder.sum() < 0.3 * reconstructor.reconstruct(hazy, background=102).sum()
 
 

@@ -10,7 +10,7 @@ from lfgmm.core.view_stack import ViewStack
 from lfgmm.stereo.sweep import CostVolume, compute_integer_shifts
 
 BLOCK_SIZE = 16  # pixels across a block, which is aligned at one disparity
-MIN_BLOCK_COUNT = 4  # in fewer, one feature of the scene looks like stripes or a noisy view
+MIN_BLOCK_COUNT = 5  # one feature in all of 2x2 blocks looks like stripes or a noisy view
 
 
 class AlignedBlocks(NamedTuple):
@@ -52,8 +52,13 @@ def _select_corners(stack: ViewStack, size: Array, max_count: int) -> Array:
     """Select block corners (block, 2) at random, but so that sparse objects are among them."""
     valid_indices = np.flatnonzero(stack.valid_view_mask)
     reference = stack.pixels[valid_indices[abs(stack.view_offsets[valid_indices]).sum(1).argmin()]]
-    blocks = sliding_window_view(reference, tuple(size), (0, 1))[:: size[0], :: size[1]]
-    corners = np.indices(blocks.shape[:2]).reshape(2, -1).T * size
+    # Blocks overlap rather than leave a margin, which in a small view is much of the scene.
+    starts = [
+        np.linspace(0, length - step, -(-length // step)).astype(np.intp)
+        for length, step in zip(reference.shape, size, strict=False)
+    ]
+    corners = np.stack(np.meshgrid(*starts, indexing="ij"), 2).reshape(-1, 2)
+    blocks = sliding_window_view(reference, tuple(size), (0, 1))[*corners.T]
     blocks = blocks.reshape(len(corners), -1)
     priorities = np.random.default_rng(0).random(len(corners)) + (np.ptp(blocks, axis=1) == 0)
     priorities[np.argsort(-blocks.mean(1), kind="stable")[: max_count // 16]] = -1

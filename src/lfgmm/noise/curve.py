@@ -5,6 +5,7 @@ control. So each cell is weighted by how well its control agrees with the curve.
 noise the two are independent, so the fit prefers the quiet cells and is still unbiased in them.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -99,7 +100,9 @@ def fit_variance_curve(
             expected = _compute_lower_envelope(brightness, control)
         weights = compute_noise_weights(control / expected)
         weights /= 1 + (variance / expected / MAX_VARIANCE_RATIO) ** (2 * WEIGHT_EXPONENT)
-        curve = _fit_parabola(brightness, variance, expected, weights)
+        # An early constant would take all weight from the cells that contradict it.
+        models = NESTED_MODELS if iteration == ITERATION_COUNT - 1 else NESTED_MODELS[1:]
+        curve = _fit_parabola(brightness, variance, expected, weights, models)
         if min_read_noise:
             gain, read_variance = curve.extrapolate(black)
             relative_gain = gain / min_read_noise
@@ -124,11 +127,11 @@ def _compute_lower_envelope(brightness: Array, variance: Array) -> Array:
 
 
 def _fit_parabola(
-    brightness: Array, variance: Array, expected: Array, weights: Array
+    brightness: Array, variance: Array, expected: Array, weights: Array, models: Sequence[Array]
 ) -> VarianceCurve:
     """Minimise the weighted squares of the error in `variance`, relative to `expected`.
 
-    The curve has a slope, or a curvature, only if that improves the fit significantly.
+    Each of `models` replaces the simpler ones only if it improves the fit significantly.
     """
     (low, high), (floor, _) = (
         np.quantile(a, [TAIL_FRACTION, 1 - TAIL_FRACTION], weights=weights, method="inverted_cdf")
@@ -140,7 +143,7 @@ def _fit_parabola(
     design = _compute_basis(position.clip(0, 1)) * (roots * floor / expected)[:, None]
     target = roots * variance / expected
     best_cost = np.inf
-    for terms in NESTED_MODELS:
+    for terms in models:
         solution = terms @ optimize.nnls(design @ terms, target)[0]
         squares = (design @ solution - target) ** 2
         error_variance = np.average(squares, weights=weights)

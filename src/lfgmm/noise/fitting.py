@@ -76,21 +76,19 @@ def _measure_cells(residuals: Residuals, limits: Array) -> Array:
     """Return the attributes of `Cells`, as (attribute, patch, channel, cell)."""
     observed, values, loadings = residuals
     masks = [observed == level[:, None, None] for level in limits.astype(np.float32)]
-    # Where all views are clipped, the scene is saturated and has no noise at all.
-    is_sampled = ~(masks[0].all(1) | masks[1].all(1))
     weights = loadings[0].astype(np.float32)
     means = [np.einsum("pv,pvcyx->pcyx", weights, array) for array in (observed, *masks)]
     pixels = np.stack([*np.mean(np.square(values, dtype=np.float64), 2), *means])
-    return _sum_cells(pixels * is_sampled) / _sum_cells(is_sampled).clip(1)
+    return _average_cells(pixels)
 
 
-def _sum_cells(values: Array) -> Array:
+def _average_cells(values: Array) -> Array:
     """Reduce (..., y, x) to (..., cell); a patch that is not of full size is one cell."""
     if values.shape[-2:] != (PATCH_SIZE, PATCH_SIZE):
-        return values.sum((-2, -1))[..., None]
-    matrix = np.repeat(np.eye(PATCH_SIZE // CELL_SIZE), CELL_SIZE, 0)
-    sums = values.reshape(-1, PATCH_SIZE**2) @ np.kron(matrix, matrix)
-    return sums.reshape(*values.shape[:-2], -1)
+        return values.mean((-2, -1))[..., None]
+    matrix = np.repeat(np.eye(PATCH_SIZE // CELL_SIZE), CELL_SIZE, 0) / CELL_SIZE
+    means = values.reshape(-1, PATCH_SIZE**2) @ np.kron(matrix, matrix)
+    return means.reshape(*values.shape[:-2], -1)
 
 
 def _fit_curves(

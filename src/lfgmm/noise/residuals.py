@@ -57,8 +57,8 @@ def compute_residuals(blocks: Array) -> Residuals:
     halves = _split_diagonals(centred)
     patch_shape = halves.shape[4:]
     vectors = basis @ halves.reshape(block_count, 2, view_count, -1)
-    weighted = vectors * compute_robust_weights(vectors).astype(np.float32) ** 0.5
-    axes = np.linalg.eigh(weighted @ weighted.mT)[1].mT[:, ::-1]  # from the other half
+    covariances = np.matmul(vectors, vectors.mT, dtype=np.float64)
+    axes = np.linalg.eigh(covariances)[1].mT[:, ::-1].astype(np.float32)  # from the other half
     count = max(int((view_count - 1) * CONTRAST_FRACTION), 1)
     contrasts = np.stack([axes[:, :, :count], axes[:, :, : 2 * count][:, :, -count:]])
     contrasts = np.ascontiguousarray(contrasts)  # so that BLAS multiplies them
@@ -68,13 +68,6 @@ def compute_residuals(blocks: Array) -> Residuals:
         values.swapaxes(3, 4).reshape(2, -1, count, *patch_shape),
         np.mean((contrasts @ basis) ** 2, 3).reshape(2, -1, view_count).repeat(2, 1),
     )
-
-
-def compute_robust_weights(deviations: Array) -> Array:
-    """Return weights (..., 1, sample) that bound the energy of `deviations` (..., axis, sample)."""
-    energies = np.mean(deviations**2, -2, keepdims=True)
-    scales = energies + np.median(energies, -1, keepdims=True)
-    return np.divide(1, scales, out=np.zeros_like(scales), where=scales > np.finfo("f").tiny)
 
 
 def _split_diagonals(blocks: Array) -> Array:

@@ -7,7 +7,6 @@ import numpy as np
 from lfgmm.core.types import Array
 from lfgmm.noise.blocks import MIN_BLOCK_COUNT, AlignedBlocks, find_dense_blocks
 from lfgmm.noise.model import Noise
-from lfgmm.noise.residuals import compute_robust_weights
 
 MIN_VIEW_FACTOR = 0.5  # a dead view has no residual, but receives the errors of the other views
 MAX_BLOCK_COUNT = 64  # of each window; they give a factor to about 1%
@@ -35,12 +34,9 @@ def fit_view_factors(noise: Noise, samples: list[AlignedBlocks], valid_view_mask
 def _fit_window(noise: Noise, blocks: Array, valid: Array) -> tuple[Array, Array]:
     """Return each view's log variance, whose median is 0, and its squared standard error."""
     block_count, view_count, channel_count = blocks.shape[:3]
-    pixels = blocks.reshape(block_count, view_count, -1).astype(np.float64)
-    weights = compute_robust_weights(pixels[:, valid] - pixels[:, valid].mean(1, keepdims=True))
-    pixels, weights = (a.reshape(*a.shape[:2], channel_count, -1) for a in (pixels, weights))
-    brightness = np.vecdot(pixels, weights) / weights.sum(3)
+    brightness = blocks.mean((3, 4), np.float64)
     curves = sum(noise.deviation(c, brightness[..., c]) ** 2 for c in range(channel_count))
-    vectors = ((pixels - brightness[..., None]) * weights**0.5).reshape(block_count, view_count, -1)
+    vectors = (blocks - brightness[..., None, None]).reshape(block_count, view_count, -1)
     covariance = vectors @ vectors.mT
     covariance += 1e-12 * covariance.max((1, 2), keepdims=True) * np.eye(view_count)
     # Each row of the inverse is a view's residual, and C⁻¹ C C⁻¹ holds the rows' variances.

@@ -93,7 +93,7 @@ def denoise_view_stack(
     denoiser = AdaptiveDenoiser(cost_volume, refiner, strides)
     views = denoiser.denoise(replace(stack, pixels=whitened), 1)
     views[valid] = limit_spectral_risk(views[valid], whitened[valid])
-    views = limit_risk(views, whitened, _compute_whitened_variances(observed, noise))
+    views = limit_risk(views, whitened)
     del whitened
     views = whitening.correlate(views, noise)
     if highlights is not None:
@@ -116,14 +116,6 @@ def _split_highlights(views: Array, valid: Array | slice) -> tuple[Array, Array 
         return views, None
     bounded = views.clip(low, high)
     return bounded, views - bounded
-
-
-def _compute_whitened_variances(observed: Array, noise: Noise) -> Array | float:
-    """Return 1, or 0 at clipped values: a saturated region has no noise."""
-    if np.isinf(noise.limits).all():
-        return 1.0
-    black, white = noise.limits.astype(np.float32)
-    return ((black < observed) & (observed < white)).astype(np.float32)
 
 
 def _copy_tile(pixels: Array, tile: Tile) -> Array:

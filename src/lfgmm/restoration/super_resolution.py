@@ -147,7 +147,7 @@ class _UpsampleTile:
         observation = weigh_observation(replace(stack, pixels=denoised), self.noise, None)
         limit = MAX_NOISE_DEVIATION * observation.variances**0.5
         observed = denoised + (stack.pixels - denoised).clip(-limit, limit)
-        return observed, denoised, observation.variances * ~observation.is_clipped_above
+        return observed, denoised, observation.variances
 
     def _back_project(self, view: Array, observed: Array, variances: Array) -> Array:
         """Add to a normalised view the part of its residual that noise does not explain."""

@@ -66,6 +66,12 @@ def test_point_in_front_of_a_surface_is_kept():
     np.testing.assert_allclose(repair(lf), lf, atol=0.02)
 
 
+def test_gloss_on_a_surface_that_half_of_the_views_show_is_kept():
+    lf = render_plane(1)
+    lf[ROWS, COLUMNS, 26 - ROWS, 26 - COLUMNS] += 2 * ((ROWS + COLUMNS) % 2 == 0)
+    assert repair(lf)[2, 2, 24, 24] > 2
+
+
 def test_glint_in_one_view_is_kept_among_similar_points():
     lf = np.full((5, 5, 32, 32), 0.2)
     lf[ROWS, COLUMNS, 18 - ROWS, 18 - COLUMNS] = 1

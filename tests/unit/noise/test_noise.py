@@ -72,6 +72,18 @@ def test_faint_noise_is_estimated_despite_scene_content(record):
     np.testing.assert_allclose(lfgmm.estimate_noise(noisy).deviation(0, levels), 0.01, rtol=0.2)
 
 
+@pytest.mark.parametrize("seed", range(1, 5))
+def test_occlusions_between_four_small_views_are_not_noise(seed):
+    assert lfgmm.estimate_noise(render_views(rng=seed)[::4, ::4]).sigma < 1 / 255
+
+
+def test_spectrum_at_low_frequencies_is_not_smoothed_by_small_patches():
+    correlated = ndimage.gaussian_filter(add_noise(0 * TRUTH[..., 1], 0.2), 0.6, axes=(2, 3))
+    noise = lfgmm.estimate_noise(TRUTH[..., 1] + correlated)
+    expected = 0.2**2 / correlated.var()  # the filter's gain at frequency zero is 1
+    assert np.exp(noise.grain.sum()) == pytest.approx(expected, rel=0.04)
+
+
 def test_correlation_between_channels_is_found():
     mixture = np.array([[1, 0.5, 0], [0, 1, 0], [0, -0.5, 1]])
     noisy = TRUTH[:, :, :64, :64] + add_noise(np.zeros((5, 5, 64, 64, 3)), 0.05) @ mixture.T

@@ -65,6 +65,16 @@ def test_sparse_beads_on_black_are_denoised(peak_count):
     assert actual.mean() == pytest.approx(noisy.mean(), rel=0.02)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_sparse_counts_after_flat_field_correction_have_white_shot_noise(seed):
+    rng = np.random.default_rng(seed)
+    flat = rng.uniform(0.9, 1.1, (5, 5, 64, 64))
+    noise = lfgmm.estimate_noise(rng.poisson(50 * render_beads(3) * flat) / flat)
+    assert 0.5 < noise.gains[0] < 2
+    assert not noise.grain.any()
+    assert (noise.view_factors == 1).all()
+
+
 def test_a_fluorescent_volume_is_not_noise():
     volume = render_beads(120)
     assert float(lfgmm.estimate_noise(volume)) < 1 / 255

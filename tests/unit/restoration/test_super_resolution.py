@@ -102,8 +102,13 @@ def test_outlier_has_local_effect():
     assert abs(result).max() < 4000
 
 
+def test_result_reproduces_input_without_noise():
+    result = lfgmm.super_resolve(SMALL[1:4, 1:4], sigma=0)
+    assert compute_psnr(Downsample(result.shape, 2).forward(result), SMALL[1:4, 1:4]) > 55
+
+
 def test_lamp_causes_neither_loss_elsewhere_nor_ringing_below_black():
-    truth = render_views((3, 3), (64, 64))[..., 1]
+    truth = render_views((3, 3), (64, 64))[..., 1] ** 2.2
     radiance = truth.copy()
     radiance[:, :, 5:16, 5:16] = 800
     ordinary, actual = (

@@ -23,7 +23,6 @@ from lfgmm.networks.depth_models import (
     load_default_model,
     normalize_image,
 )
-from lfgmm.networks.depth_network import DepthNetwork
 from lfgmm.rendering.focus import Focus
 from lfgmm.rendering.parallax import (
     scale_inverse_depth,
@@ -89,7 +88,7 @@ def synthesize_by_warping(
 ) -> tuple[Array, Array | None]:
     """Warp the pixels of the image to each view, and mirror the background into disocclusions."""
     disparity, model = problem.resolve_disparity(load_default_model)
-    if isinstance(model, DepthNetwork):  # its discontinuities follow colour rather than depth
+    if model is not None:  # an estimated outline is off by pixels, and would tear off fur and hair
         disparity = resize_image(smooth_discontinuities(disparity), problem.image.shape)
     else:
         guide = normalize_image(problem.image, problem.levels)

@@ -128,3 +128,16 @@ def test_executor_renders_the_tiles():
 def test_invalid_arguments_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         lfgmm.from_image(PHOTO, **options)
+
+
+def test_estimated_outline_moves_with_its_object(monkeypatch):
+    """The estimate misses the object's outer pixel, which a sharp discontinuity would tear off."""
+    mask = np.pad(np.ones((38, 58), bool), [(21, 21), (71, 71)])
+    log_depth = np.where(mask, 0, 1).astype(np.float32)
+    monkeypatch.setattr(
+        "lfgmm.networks.depth_network.DepthNetwork.estimate_log_depth", lambda *_: log_depth
+    )
+    photo = np.pad(np.ones((40, 60), np.float32), [(20, 20), (70, 70)])
+    lf = lfgmm.from_image(photo, (1, 3), model="cnn", focus=0.0)
+    for view in lf[0]:
+        assert (np.diff(view[40] > 0.5)).sum() == 2

@@ -103,7 +103,8 @@ def score_dnb_ablation(paths) -> None:
         coarse = resize_image(resize_image(exact, np.floor_divide(exact.shape, 16)), exact.shape)
         for depth, disparity in (("given", exact), ("coarse", coarse)):
             renderer = model.create_renderer(image, disparity)
-            unrefined = dilate_outlines(disparity, 2)
+            unrefined = encode_layers(model.dictionaries, image, disparity)
+            unrefined[0] = replace(unrefined[0], disparity=dilate_outlines(disparity, 2))
             undilated = refine_reference_disparity(disparity, 2, image, model.dictionaries[0])
             averaged_layers = renderer.layers[:1]
             for layer in renderer.layers[1:]:
@@ -115,9 +116,12 @@ def score_dnb_ablation(paths) -> None:
                 "one level": replace(renderer, temperature=0.01),
                 "averaging for Equation 7": replace(renderer, layers=averaged_layers),
             }
-            for name, values in (("no colourization", unrefined), ("no dilation", undilated)):
-                layers = encode_layers(model.dictionaries, image, values)
-                renderers[name] = replace(renderer, layers=layers)
+            undilated_layers = [
+                replace(renderer.layers[0], disparity=undilated),
+                *renderer.layers[1:],
+            ]
+            renderers["no colourization"] = replace(renderer, layers=unrefined)
+            renderers["no dilation"] = replace(renderer, layers=undilated_layers)
             results = {"propagation": [propagate_depth(image, disparity, o) for o in VIEW_OFFSETS]}
             for name, variant in renderers.items():
                 results[name] = [variant.render_layers(offset)[0].image for offset in VIEW_OFFSETS]

@@ -31,7 +31,7 @@ EXPECTED_PSNR = {
     "interpolate_views": 31.77,
     "from_image": 26.10,
     "from_image-coarse": 22.84,
-    "from_image-dnb": 24.61,
+    "from_image-dnb": 25.74,
     "refocus": 42.14,
     "all_in_focus": 36.52,
     "equalize_views": 50.29,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -72,8 +72,9 @@ class DnbModel:
         disparity = refine_reference_disparity(
             disparity, self.max_view_offset, image, self.dictionaries[0]
         )
-        disparity = dilate_outlines(disparity, self.max_view_offset)
         layers = encode_layers(self.dictionaries, image, disparity)
+        # Pooling dilates the map of each coarser layer.
+        layers[0] = replace(layers[0], disparity=dilate_outlines(disparity, self.max_view_offset))
         return DnbRenderer(layers, self.unpooling_sigmas, self.max_view_offset, self.temperature)
 
     def prepare_tile(self, image: Array, disparity: Array) -> RenderView:

@@ -12,6 +12,7 @@ from lfgmm.core.levels import Levels
 from lfgmm.dnb import colourization, pipeline, rendering
 from lfgmm.dnb.joint_training import estimate_unpooling_sigma, update_dictionary
 from lfgmm.dnb.patch_coding import extract_patches
+from lfgmm.rendering.single_image import dilate_outlines
 
 LF, MAPS = render_scene((3, 3), (64, 80), (-6, 6), rng=2)
 PHOTO = LF[1, 1]
@@ -42,7 +43,8 @@ def test_views_and_their_disparity_are_rendered(renderer):
     copy_psnr = compute_psnr(np.broadcast_to(PHOTO, EXPECTED.shape), EXPECTED)
     assert measure_psnr(renderer) > copy_psnr + 4.5
     disparity = renderer.render_layers(np.array([-1, -1]))[0].disparity
-    error, copy_error = (np.mean(abs(item - MAPS[0, 0]) > 0.5) for item in (disparity, DISPARITY))
+    expected, copied = (dilate_outlines(item, 1) for item in (MAPS[0, 0], DISPARITY))
+    error, copy_error = (np.mean(abs(item - expected) > 0.5) for item in (disparity, copied))
     assert error < 0.8 * copy_error
 
 

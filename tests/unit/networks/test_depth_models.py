@@ -45,6 +45,7 @@ def test_default_with_the_extra_separates_a_portrait(transformers, default_envir
     flag = disparity[20:200, 20:80]
     shuttle = disparity[30:200, 390:450]
     assert np.ptp(face) < 0.15
+    assert abs(np.median(face) - np.median(disparity[300:400, 100:250])) < 0.15  # the torso
     assert face.min() > max(flag.max(), shuttle.max())
     assert np.median(face) > max(np.median(flag), np.median(shuttle)) + 0.1
 

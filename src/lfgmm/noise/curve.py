@@ -84,7 +84,9 @@ def fit_variance_curve(
     resolution = np.maximum(ROUNDING_ERROR * abs(cells.brightness), min_sigma)
     is_used = np.minimum(cells.variance, cells.control) > resolution**2
     is_used &= cells.fraction_below + cells.fraction_above < MAX_CLIPPED_FRACTION
-    curve = VarianceCurve(0, abs(cells.brightness).max() + min_sigma, np.zeros(3), min_sigma**2)
+    # Stabilising maps `low` to zero, so a constant channel stays small beside the others.
+    low = float(np.median(cells.brightness))
+    curve = VarianceCurve(low, low + abs(low) + min_sigma, np.zeros(3), min_sigma**2)
     if not is_used.any():
         return curve
     cells = Cells(*(column[is_used] for column in cells))

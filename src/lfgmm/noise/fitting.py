@@ -59,7 +59,11 @@ def _analyze_black_levels(blocks: list[Array], clipping_levels: Array) -> tuple[
     min_read_noise = np.zeros(limits.shape[1])
     for channel in np.flatnonzero(np.isfinite(limits[0])):
         black = np.float32(limits[0, channel])
-        pixels = [np.moveaxis(part[:, :, channel], 1, -1) for part in blocks]
+        # Each pixel's values across the views, or in a single view each row's.
+        pixels = [
+            p[:, 0, channel] if p.shape[1] == 1 else np.moveaxis(p[:, :, channel], 1, -1)
+            for p in blocks
+        ]
         dark = [part[(part == black).any(-1) & (part > black).any(-1)] for part in pixels]
         values = np.concatenate(dark, None)
         if not values.size:

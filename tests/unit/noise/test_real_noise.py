@@ -51,6 +51,21 @@ def test_clipped_photon_counts_are_denoised_without_bias(read_noise):
     assert lfgmm.denoise(noisy).mean() == pytest.approx(1, abs=0.02)
 
 
+def test_zero_counts_of_a_single_view_are_not_clipping():
+    expected = SCENE[:1, :1] / SCENE[0, 0].mean()
+    assert lfgmm.denoise(count_photons(expected)).mean() == pytest.approx(1, rel=0.05)
+
+
+def test_constant_channel_does_not_affect_the_others():
+    expected = render_views((3, 3))
+    noisy = add_noise(expected, 0.05)
+    actual = lfgmm.denoise(np.concatenate([noisy, np.full_like(noisy[..., :1], 0.7)], -1))
+    np.testing.assert_allclose(actual[..., 3], 0.7, rtol=1e-6)
+    assert (
+        compute_psnr(actual[..., :3], expected) > compute_psnr(lfgmm.denoise(noisy), expected) - 0.2
+    )
+
+
 def test_zero_counts_are_not_clipping_when_sigma_is_given():
     expected = SCENE / SCENE.mean()
     assert lfgmm.denoise(count_photons(expected), 0.99).mean() == pytest.approx(1, rel=0.02)

@@ -20,6 +20,7 @@ PITCH_TOLERANCE = 1.12  # the factor by which a nominal pitch may be wrong
 MAX_REFINEMENT = 0.005  # of a pitch that a camera states; Lytro's are within 0.0005
 MAX_CALIBRATION_SIZE = 4096  # pixels; only the centre of a larger frame is analysed
 LOG_OFFSET = 0.03  # of the range; the logarithm weights dim regions equally, down to this level
+JPEG_LUMA = (0.299, 0.587, 0.114)  # other weights mix in the interpolated chroma of JPEG blocks
 CANDIDATE_COUNT = 4
 TILING_PITCHES = range(3, 65)
 MAX_DRIFT = 0.25  # pixels; a lattice this close to an integer one everywhere is that one
@@ -108,10 +109,11 @@ def get_integer_corner(lattice: Lattice) -> tuple[int, ...] | None:
 
 
 def _crop_grey(image: Array) -> tuple[Array, Array]:
-    """Return the sum of the channels in the central crop, and the crop's corner."""
+    """Return the brightness of the central crop, and the crop's corner."""
     corner = np.maximum(np.subtract(image.shape[:2], MAX_CALIBRATION_SIZE), 0) // 2
     crop = image[tuple(slice(start, start + MAX_CALIBRATION_SIZE) for start in corner)]
-    return np.einsum("yxc->yx", crop, dtype=np.float32, casting="unsafe"), corner
+    weights = np.float32(JPEG_LUMA if image.shape[2] == 3 else np.ones(image.shape[2]))
+    return np.einsum("yxc,c->yx", crop, weights, dtype=np.float32, casting="unsafe"), corner
 
 
 def _compute_logarithm(grey: Array) -> Array | None:

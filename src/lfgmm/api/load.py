@@ -118,6 +118,7 @@ def load(
     flat : path or array, optional
         An evenly lit image through the same lenslets. It gives the lattice, and the views are
         divided by it; where it is too dim, they and their weights (see `info`) are zero.
+        For a Lytro file, it is a raw white image, or a directory of them.
     dark : path or array, optional
         An image without light, which is subtracted first.
     lattice : Lattice or path, optional

@@ -12,10 +12,12 @@ from lfgmm.core.errors import Parameter, ParameterError
 from lfgmm.core.lightfield import as_image, get_white_level
 from lfgmm.core.types import Array, Shape
 from lfgmm.core.validation import check_finite
+from lfgmm.io import registry
 from lfgmm.io.errors import GRID_PARAMETER, resolve_existing_path
 from lfgmm.io.images import DecodedImage, read_image
 from lfgmm.io.layouts.lenslets import split_lenslets
 from lfgmm.io.load_options import LoadOptions
+from lfgmm.io.reading import read_array
 from lfgmm.io.record import LightFieldRecord, PathLike, create_record_from_views
 from lfgmm.lenslets import raw_frames
 from lfgmm.lenslets.calibration import estimate_lattice, get_integer_corner
@@ -159,7 +161,10 @@ def get_views_per_pitch(lattice: Lattice, options: LoadOptions) -> float:
 
 def _read_source(source: PathLike | ArrayLike, name: str) -> DecodedImage:
     if isinstance(source, str | os.PathLike):
-        return read_image(resolve_existing_path(source))
+        path = resolve_existing_path(source)
+        if registry.detect_input_format(path) is not registry.LYTRO:
+            return read_image(path)
+        source = read_array(path)
     pixels = as_ndarray(source)
     if pixels.dtype.kind == "i" or pixels.itemsize > 2:  # counts, which have no white level
         pixels = pixels.astype(np.float32)

@@ -21,13 +21,11 @@ from lfgmm.stereo.calibration import Calibration
 from lfgmm.stereo.estimation import match_view
 from lfgmm.stereo.sweep import estimate_disparity_range
 
-MATCHING_RADIUS = (
-    0.3  # pitches: the offset of the eight views that are matched with the central one
-)
+MATCHING_RADIUS = 0.3  # pitches: the offset of the eight views around the central one
 MAX_DISPARITY = 2.5  # pixels of a view per pixel of the sensor
 # The noise variance of luma, the two chroma axes and the detail, for a sample's variance of 1.
 COMPONENT_VARIANCES = (0.36, 0.42, 0.30, 0.25)
-# These values were tuned on rendered scenes.
+# These values were tuned on rendered scenes, and on real captures for the rim and the window.
 NOISE_MARGIN = 1.4
 ALIASING_WEIGHT = 1.0  # achromatic detail aliases into chroma with this much of its energy
 RIM_WEIGHT = 0.15  # the mean weight of the samples at which half of their residual is kept

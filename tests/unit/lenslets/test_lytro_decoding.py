@@ -151,6 +151,7 @@ def test_the_frame_refines_the_lattice():
     counts = camera.capture(create_uniform_scene([0.3] * 3))
     clue = lfgmm.info(write_capture("a.lfr", camera, counts)).clue
     assert float(re.search(r"pitch ([\d.]+)", clue)[1]) == pytest.approx(10.005, abs=0.001)
+    assert lfgmm.calibrate_lenslets("a.lfr").pitch == pytest.approx(10.005, abs=0.001)
 
 
 def test_the_nearest_white_image_corrects_the_falloff(tmp_path):

@@ -81,4 +81,5 @@ def compute_ghost_penalty(volume: Array, ghosts: list[Ghost], haze_fraction: flo
     weight = GHOST_WEIGHT * min(1, haze_fraction / FULL_WEIGHT_HAZE_FRACTION)
     penalty = weight * np.maximum(rival_energy - energy, 0) / (rival_energy + energy)
     penalty = penalty.astype(np.float32).repeat(block_size, 0).repeat(block_size, 1)
+    penalty = ndimage.uniform_filter(penalty, block_size)  # linear interpolation
     return np.pad(penalty, [(0, length % block_size) for length in volume.shape[1:]], "edge")

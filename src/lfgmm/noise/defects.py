@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy import ndimage
 
 from lfgmm.core.jit import compile_kernel
 from lfgmm.core.types import Array
@@ -17,6 +18,7 @@ MIN_RANGE_FRACTION = 0.75  # of the neighbours' range, so that fine texture is n
 PAIR_RANGE_FACTOR = 2  # a pair is compared with the range of only the middle six
 MIN_PEAK_FRACTION = 0.2  # of its height, that a point retains when it is spread over 2x2 pixels
 MAX_MOTION_COST_RATIO = 0.7  # of the cost at zero disparity, for a surface that moves
+GLITTER_WINDOW_SIZE = 11  # pixels
 COMPARED_VIEW_COUNT = 8  # the adjacent views
 BATCH_SIZE = 4096  # impulses
 
@@ -91,8 +93,13 @@ def confirm_defects(stack: ViewStack, candidates: Defects, cost_volume: CostVolu
             stack, cost_volume, indices, neighbours[indices[:, 0]], heights[batch]
         )
         replacements[batch] += detail
-    # The comparison misses some points of the scene, so defects must outnumber similar points.
+    # The comparison misses some points of the scene, such as glitter. So defects must outnumber
+    # the points of similar height, and stand out from those that lie near them in any view.
+    point_heights = np.zeros(stack.pixels.shape[1:3], heights.dtype)
+    _, y, x, _ = candidates.indices.T
+    np.maximum.at(point_heights, (y, x), abs(heights) * ~is_defect)
     is_defect &= _count_similar(heights, is_defect) > _count_similar(heights, ~is_defect)
+    is_defect &= abs(heights) > 2 * ndimage.maximum_filter(point_heights, GLITTER_WINDOW_SIZE)[y, x]
     return Defects(candidates.indices[is_defect], replacements[is_defect])
 
 

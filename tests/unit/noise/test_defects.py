@@ -82,6 +82,16 @@ def test_glint_in_one_view_is_kept_among_similar_points():
     assert repaired[3, 1, 25, 5] == pytest.approx(0.2, abs=0.02)
 
 
+def test_glint_beside_a_similar_point_is_kept_among_many_hot_pixels():
+    lf = np.full((5, 5, 32, 32), 0.2)
+    lf[ROWS, COLUMNS, 8 - ROWS, 8 - COLUMNS] = 1
+    lf[1, 1, 10, 4] = 1
+    lf[0, 0, 20::3, 2::3] = 1
+    repaired = repair(lf)
+    assert repaired[1, 1, 10, 4] > 0.9
+    assert repaired[0, 0, 20:].max() < 0.3
+
+
 def test_defects_of_a_single_frame_are_found_without_sigma():
     frame = add_noise(ndimage.gaussian_filter(SCENE[2, 2], 2), 0.01)
     expected = frame.copy()

@@ -16,8 +16,8 @@ def fit_exposure(image: Array, reference_view: Array, mask: Array) -> tuple[Arra
     Both are (y, x, channel). The mean and the standard deviation are matched within `mask` (y, x).
     """
     gain = np.ones(image.shape[2], np.float32)
-    for pixels in (image, reference_view):
-        low, high = np.quantile(pixels[::3, ::3], [0.02, 0.98]).tolist()
+    for pixels in (image, reference_view):  # highlights change with the view, so are excluded
+        low, high = np.quantile(pixels[::3, ::3], [0.08, 0.92]).tolist()
         margin = (high - low) or np.inf
         if pixels.min() < low - margin or pixels.max() > high + margin:
             is_outlier = ((pixels < low - margin) | (pixels > high + margin)).any(2)

@@ -22,7 +22,7 @@ WEIGHT_RANGE = (3e-4, 30.0)
 GRADIENT_NOISE_GAIN = 0.6  # noise power of the finest band's gradient, over that of its residual
 DISCONTINUITY_RANGE = (0.4, 0.9)  # the step that separates surfaces, with and without texture
 EDGE_SENSITIVITY = 50  # by which an image edge multiplies the square of a step
-GLOSS_AMPLITUDE = 0.01  # of the white level, per band: the change of shading between views
+GLOSS_AMPLITUDE = 0.003  # of the white level, per band: the change of shading between views
 
 
 def refine_disparity(views: MatchViews, disparity: Array, effort: Effort) -> DisparityEstimate:
@@ -44,7 +44,7 @@ def refine_disparity(views: MatchViews, disparity: Array, effort: Effort) -> Dis
         # A small step is believed only in a textured area, and sooner at an image edge.
         interior = cv2.blur(texture, (25, 25)).clip(0) ** 3
         steps = max_step + (min_step - max_step) * interior
-        sensitivities = (1 + EDGE_SENSITIVITY * interior * edges) / steps**2
+        sensitivities = (1 + EDGE_SENSITIVITY * (interior + 0.15) * edges) / steps**2
         couplings = [
             np.exp(-((np.diff(disparity, axis=axis) ** 2 * sensitivities[axis][box]) ** 2))
             for axis, box in enumerate((np.s_[:-1], np.s_[:, :-1]))

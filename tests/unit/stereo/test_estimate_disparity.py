@@ -161,7 +161,7 @@ def test_large_views_are_searched_at_half_size_and_refined_in_tiles(monkeypatch)
 
 def test_invert_swaps_near_and_far():
     disparity = lfgmm.estimate_disparity(render_plane(1, (3, 3)), invert=True)
-    assert badpix(disparity, np.full(disparity.shape, -1)) < 1
+    assert badpix(disparity, np.full(disparity.shape, -1.0)) < 1
 
 
 def test_all_views():

@@ -21,7 +21,7 @@ def equalize_in_place(analysis: SceneAnalysis) -> None:
     factor = get_downsampling_factor(views.shape[1:3])
     disparity = analysis.overview[0].disparity / factor
     valid_indices = np.flatnonzero(analysis.valid_view_mask)
-    reference_index = valid_indices[select_nearest_views(offsets[valid_indices], (0, 0))[0]]
+    reference_index = valid_indices[select_nearest_views(offsets[valid_indices], (0, 0), 1)[0]]
     reference = _warp_view(views[reference_index], disparity, offsets[reference_index], factor)
     job = partial(_fit_view, *reference, disparity, offsets, factor)
     indices = np.delete(np.arange(len(views)), reference_index).tolist()

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from lfgmm.analysis.disparity import estimate_view_disparity
 from lfgmm.analysis.geometry import ParallaxGeometry
@@ -14,16 +15,16 @@ from lfgmm.analysis.order import ViewOrder
 from lfgmm.analysis.orientation import CentralViews
 from lfgmm.core.lazy_slice import LazySlice
 from lfgmm.core.levels import Levels, Normalization, ToneCurve
-from lfgmm.core.lightfield import read_view, select_central_views
+from lfgmm.core.lightfield import read_view
 from lfgmm.core.types import Array, Sliceable
 from lfgmm.core.validation import check_finite
 from lfgmm.execution.executor import TileExecutor
 from lfgmm.imaging import photometry
 from lfgmm.imaging.resampling import downsample_mean
 from lfgmm.stereo.calibration import get_downsampling_factor
-from lfgmm.stereo.estimation import DisparityEstimate
 from lfgmm.stereo.projection import merge_disparity
-from lfgmm.stereo.view_selection import select_farthest_views, select_matching_views
+from lfgmm.stereo.view_selection import select_farthest_views
+from lfgmm.stereo.views import DisparityEstimate
 
 MIN_CLIPPED_FRACTION = 1e-4  # of the pixels that must share an extreme value to count as clipped
 CROP_RADIUS = 64  # pixels around a point in which its disparity is matched, beyond the parallax
@@ -137,7 +138,7 @@ class SceneAnalysis:
     @cached_property
     def estimate(self) -> DisparityEstimate:
         """The disparity and confidence of the reference view. It requires `has_parallax`."""
-        return self._match_view(self.lf, self.geometry, np.zeros(2))
+        return self._match_view(self.lf)
 
     @property
     def disparity(self) -> Array:
@@ -153,24 +154,10 @@ class SceneAnalysis:
         The disparity is in pixels of the full resolution.
         """
         factor = get_downsampling_factor(self.lf.shape[2:4])
-        mask = self.valid_view_mask
-        window = select_central_views(mask.shape, 5)
-        if mask[window].sum() < 2:
-            window = select_central_views(mask.shape, mask.size)
-        source = LazySlice(self.lf, window)
-        grid = source.shape[:2]
-        views = np.stack([downsample_mean(read_view(source, i), factor) for i in np.ndindex(grid)])
-        views = views.reshape(*grid, *views.shape[1:])
-        image = views[grid[0] // 2, grid[1] // 2]
+        image = downsample_mean(read_view(self.lf, np.array(self.lf.shape[:2]) // 2), factor)
         if not self.has_parallax:
             return DisparityEstimate(*np.zeros((2, *image.shape[:2]), np.float32)), image
-        low, high = self.geometry.disparity_range
-        valid_indices = np.argwhere(mask[window])
-        selected = select_matching_views(valid_indices - np.array(grid) // 2, 8)
-        source_mask = np.zeros(grid, bool)
-        source_mask[*valid_indices[selected].T] = True
-        geometry = ParallaxGeometry(self.order, source_mask, (low / factor, high / factor))
-        disparity, confidence = self._match_view(views, geometry, np.zeros(2))
+        disparity, confidence = self._match_view(self.lf, factor=factor)
         return DisparityEstimate(disparity * factor, confidence), image
 
     @cached_property
@@ -186,7 +173,7 @@ class SceneAnalysis:
         start = (pixel - margin).clip(0)
         stop = np.minimum(pixel + margin, self.lf.shape[2:4])
         crop = LazySlice(self.lf, (slice(None), slice(None), *map(slice, start, stop)))
-        disparity = self._match_view(crop, self.geometry, np.zeros(2)).disparity
+        disparity = self._match_view(crop).disparity
         box = map(slice, (pixel - start - radius).clip(0), pixel - start + radius + 1)
         return float(np.median(disparity[*box]))
 
@@ -195,7 +182,7 @@ class SceneAnalysis:
         view_offsets = self.order.get_view_offsets(self.lf.shape[:2])
         valid_offsets = view_offsets[self.valid_view_mask]
         outer_offsets = valid_offsets[select_farthest_views(valid_offsets, 4)]
-        estimates = [self._match_view(self.lf, self.geometry, offset) for offset in outer_offsets]
+        estimates = [self._match_view(self.lf, offset) for offset in outer_offsets]
         maps = [estimate.disparity for estimate in (self.estimate, *estimates)]
         map_offsets = np.vstack([[0, 0], outer_offsets])
         return np.array(
@@ -203,10 +190,10 @@ class SceneAnalysis:
         )
 
     def _match_view(
-        self, lf: Sliceable, geometry: ParallaxGeometry, view_offset: Array
+        self, lf: Sliceable, view_offset: ArrayLike = (0, 0), factor: int = 1
     ) -> DisparityEstimate:
         return estimate_view_disparity(
-            lf, geometry, self.normalization, view_offset, self.tile_executor
+            lf, self.geometry, self.normalization, np.array(view_offset), self.tile_executor, factor
         )
 
 

@@ -1,6 +1,6 @@
 """Sub-pixel alignment of neighbouring views with one view.
 
-This refinement differs from that of `matching`, because stored upscalers were trained on its exact
+It is separate from `refinement`, because stored upscalers were trained on its exact
 output. Its constants were tuned on the eight benchmark scenes.
 """
 

@@ -23,7 +23,7 @@ CONTRAST_RANGE = (1.5, 2.5)  # of mean over minimum variance: from noise alone t
 
 
 def compute_costs(views: MatchViews, candidates: Array, level_count: int) -> Array:
-    """Return costs (y, candidate, x) from `level_count` pyramid levels. Each pixel's least is 0."""
+    """Return costs (y, candidate, x) from `level_count` pyramid levels."""
     shifts = views.translations - candidates[:, None, None] * views.offsets
     return _compute_level_costs(
         list(views.images), shifts, _list_subsets(views.offsets), level_count

@@ -47,13 +47,16 @@ def score_depth_order(
     side = (2 * parallax - near - far) / np.maximum(near - far, 1)
     outline_votes = side * (edges - cv2.blur(edges, (7, 7))) * np.minimum((near - far) / 2, 1) ** 2
 
-    weights = np.ones_like(disparity)
+    # Where a match can lie outside the frame, a periodic pattern has false discontinuities.
+    y, x = np.indices(parallax.shape)
+    border_distance = np.minimum(np.minimum(y, y[::-1]), np.minimum(x, x[:, ::-1]))
+    weights = (border_distance > np.maximum(near, -far)).astype(np.float32)
     if requires_texture:
         texture, noise = (
             cv2.erode(cv2.blur(values, (5, 5)), window, iterations=2)
             for values in (gradient, errors.mean(0))
         )
-        weights = (3 * texture / (noise.clip(0) + 1e-4) - 1.2).clip(0, 1)
+        weights *= (3 * texture / (noise.clip(0) + 1e-4) - 1.2).clip(0, 1)
     score = sum(compute_z_score(weights * votes) for votes in (occlusion_votes, outline_votes))
     return score + GROUND_WEIGHT * _correlate_with_rows(parallax)
 

@@ -5,10 +5,7 @@ import numpy as np
 from lfgmm.core.types import Array
 from lfgmm.imaging.filters import max_3x3, min_3x3
 
-# These values were tuned on the eight benchmark scenes.
-SIGMA_PER_RADIUS = 2.5 / 3  # of the spatial weights
-BOUNDARY_WEIGHT = 0.1  # low, because matching dilates the foreground
-
+SIGMA_PER_RADIUS = 2.5 / 3  # of the spatial weights; tuned on the eight benchmark scenes
 BATCH_SIZE = 2**14  # pixels; bounds the memory
 
 
@@ -16,15 +13,13 @@ def refine_disparity_edges(
     disparity: Array,
     image: Array,
     min_discontinuity: float,
-    boundary_weight: float = BOUNDARY_WEIGHT,
+    boundary_weight: float,
     radius: int = 3,
-    min_margin: float = 0.0,
 ) -> Array:
     """Assign each pixel near a discontinuity to the side whose colour in `image` it matches.
 
     Neighbours vote for the foreground or the background, weighted by distance and by similarity in
     `image` (y, x, channel). Pixels on the foreground's boundary vote with `boundary_weight`.
-    A pixel whose side loses by under `min_margin` of all votes is a mixture, and moves halfway.
     """
     height, width = disparity.shape
     colours = (image / (float(np.ptp(image)) or 1)).reshape(height * width, -1)
@@ -51,11 +46,9 @@ def refine_disparity_edges(
         values = disparity.take(neighbours)
         threshold = (foreground.take(indices) + background.take(indices)) / 2
         votes_foreground = values > threshold[:, None]
-        margin = 2 * (weights * votes_foreground).sum(1) / weights.sum(1) - 1
-        is_foreground = margin > 0
+        is_foreground = 2 * (weights * votes_foreground).sum(1) > weights.sum(1)
         weights *= votes_foreground == is_foreground[:, None]
         changed = is_foreground != (disparity.take(indices) > threshold)
         updated = (weights * values).sum(1) / weights.sum(1)
-        halfway = (updated + disparity.take(indices)) / 2
-        result.put(indices[changed], np.where(abs(margin) < min_margin, halfway, updated)[changed])
+        result.put(indices[changed], updated[changed])
     return result

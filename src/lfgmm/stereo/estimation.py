@@ -16,12 +16,12 @@ from lfgmm.stereo.calibration import (
     calibrate_views,
     get_downsampling_factor,
 )
-from lfgmm.stereo.matching import ALIGNMENT, MEASUREMENT, Effort, search_disparity
+from lfgmm.stereo.matching import ALIGNMENT, MEASUREMENT, search_disparity
 from lfgmm.stereo.pairs import cross_check
 from lfgmm.stereo.refinement import refine_disparity
 from lfgmm.stereo.sweep import estimate_disparity_range
 from lfgmm.stereo.view_selection import select_nearest_views
-from lfgmm.stereo.views import DisparityEstimate
+from lfgmm.stereo.views import DisparityEstimate, Effort
 
 MAX_COST_COUNT = 2**24  # elements of a cost volume, which takes about 25 bytes for each
 SERIAL = TileExecutor(1, progress=False)
@@ -122,30 +122,29 @@ def _match_first_view(
     _, height, width, channel_count = images.shape
     baseline = calibration.get_baseline(indices)
     parallax = baseline * np.array(calibration.disparity_range)
-    factor = 1
-    while (
-        height * width / factor**2 * max(np.ptp(parallax) / factor + 4, len(indices))
-        > MAX_COST_COUNT
-        and min(height, width) >= 2 * factor
-    ):
-        factor *= 2
-    maps = None
-    while factor:
+    factors = [1]
+    while min(height, width) >= 2 * factors[-1]:
+        depth = max(np.ptp(parallax) / factors[-1] + 4, len(indices))
+        if height * width / factors[-1] ** 2 * depth <= MAX_COST_COUNT:
+            break
+        factors.append(2 * factors[-1])
+    initial = None
+    for factor in reversed(factors):
         shape = (1, len(indices), height // factor, width // factor, channel_count)
-        if maps is None:
+        if initial is None:
             box = tuple(slice(0, length) for length in shape[:4])
             tiles = [Tile(box, box)]
         else:
+            initial = 2 * _double_size(initial, shape[2:4])
             halo = 32 + int(abs(parallax).max() / factor)
             tiles = plan_tiles(shape, halo, window=shape[:2], tile_size=512, copies=4)
-        initial = None if maps is None else 2 * _double_size(maps[0], shape[2:4])
+            effort = effort._replace(refinement_iteration_count=2)
         maps = np.empty((2, *shape[2:4]), np.float32)
         read = partial(_read_tile, images, indices, factor, initial)
         job = partial(_match_tile, calibration, indices, factor, effort)
         for tile, estimate in tile_executor.map_tiles(job, read, tiles, "matching"):
             maps[:, *tile.inner[2:]] = np.array(estimate)[:, *tile.crop_box[2:]]
-        factor //= 2
-    assert maps is not None
+        initial = maps[0]
     return DisparityEstimate(maps[0] / baseline, maps[1])
 
 

@@ -1,4 +1,4 @@
-"""The disparity estimator: matching costs, labelling, and sub-pixel refinement."""
+"""The first stage of the disparity estimator: a search over whole pixels of parallax."""
 
 import math
 

@@ -69,7 +69,7 @@ def merge_disparity(maps: Sequence[Array], view_offsets: Array, target_offset: A
     """Return the disparity at `target_offset`, per pixel from the nearest map that shows it."""
     merged, *projections = (
         project_disparity(maps[index], target_offset - view_offsets[index])
-        for index in select_nearest_views(view_offsets, target_offset)
+        for index in select_nearest_views(view_offsets, target_offset, 4)
     )
     for projection in projections:
         fills_hole = projection.visibility_mask & ~merged.visibility_mask

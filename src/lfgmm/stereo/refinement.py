@@ -37,7 +37,9 @@ def refine_disparity(views: MatchViews, disparity: Array, effort: Effort) -> Dis
     for iteration in range(last_iteration + 1):
         if effort.aligns_edges and iteration in (0, last_iteration):
             min_discontinuity = 1.5 * (min_step if iteration else max_step)
-            disparity = refine_disparity_edges(disparity, image, min_discontinuity, 0.7, 4)
+            disparity = refine_disparity_edges(
+                disparity, image, min_discontinuity, boundary_weight=0.7, radius=4
+            )
         terms = _linearize(greys, views, disparity)
         weights, rhs = _weigh_bands(terms, float(views.offsets.var(0).sum()), disparity, effort)
         texture = 1 - 1 / (1 + cv2.blur(weights, (9, 9)).clip(0))

@@ -1,18 +1,19 @@
-"""A plane sweep with integer shifts: fast, robust to noise, and precise enough to shear patches."""
+"""A plane sweep with integer shifts: fast, robust to noise, and precise enough to shear patches.
+
+The stored denoising and super-resolution networks were trained on its output.
+"""
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 from scipy import ndimage
 
-from lfgmm.core.jit import compile_kernel
 from lfgmm.core.types import Array
 from lfgmm.imaging.resampling import average_blocks
 
 # These constants were tuned on the eight benchmark scenes.
 WINDOW_SIZE = 7  # pixels over which the cost is averaged
-HIGH_PASS_RADIUS = 10  # pixels
-LOW_PASS_WEIGHT = 0.166  # of each neighbour: a Gaussian of 0.6 pixels
 MAX_CANDIDATE_COUNT = 96
 MIN_PYRAMID_SIZE = 28  # pixels
 MAX_SPARSE_DIFFERENCE = 0.1  # between adjacent pixels: its upper quartile over its RMS
@@ -100,46 +101,16 @@ def _is_sparse(grey: Array) -> bool:
 def _normalize_detail(grey: Array) -> Array:
     """Band-pass filter views, clip their outliers and scale them to variance 1."""
     # The low-pass suppresses noise, and the high-pass vignetting and flicker.
-    padded = np.pad(grey, [(0, 0)] + [(HIGH_PASS_RADIUS,) * 2] * 2, "symmetric")
-    detail = filter_band_pass(padded.astype(np.float32, copy=False))
+    detail = np.empty(grey.shape, np.float32)
+    for result, view in zip(detail, grey, strict=True):
+        precise = view.astype(float)  # the difference of two means loses the digits of an offset
+        low_pass = cv2.GaussianBlur(precise, (3, 3), 0.6, borderType=cv2.BORDER_REFLECT)
+        result[:] = low_pass - cv2.blur(precise, (21, 21), borderType=cv2.BORDER_REFLECT)
     sample = abs(detail[:, :: grey.shape[1] // 16 + 1])
     bound = 3 * float(np.quantile(sample, 0.995)) or float(abs(detail).max()) or 1.0
     np.clip(detail, -bound, bound, out=detail)
     detail /= np.float32(bound)
     detail /= max(float(detail.std()), 1e-30)
-    return detail
-
-
-@compile_kernel(fastmath=True)
-def filter_band_pass(padded: Array) -> Array:
-    """Subtract a box mean from a 3x3 Gaussian filter, of views padded by `HIGH_PASS_RADIUS`."""
-    radius = HIGH_PASS_RADIUS
-    size = 2 * radius + 1
-    view_count, padded_height, padded_width = padded.shape
-    width = padded_width - 2 * radius
-    detail = np.empty((view_count, padded_height - 2 * radius, width), np.float32)
-    centre_weight = 1 - 2 * LOW_PASS_WEIGHT
-    smoothed = np.empty(padded_width)
-    for view in range(view_count):
-        image = padded[view]
-        column_sums = np.zeros(padded_width)
-        for y in range(size - 1):
-            for x in range(padded_width):
-                column_sums[x] += image[y, x]
-        for y in range(detail.shape[1]):
-            for x in range(padded_width):
-                column_sums[x] += image[y + size - 1, x]
-                outer = np.float64(image[y + radius - 1, x]) + image[y + radius + 1, x]
-                smoothed[x] = centre_weight * image[y + radius, x] + LOW_PASS_WEIGHT * outer
-            box_sum = column_sums[: size - 1].sum()
-            for x in range(width):
-                box_sum += column_sums[x + size - 1]
-                outer = smoothed[x + radius - 1] + smoothed[x + radius + 1]
-                low_pass = centre_weight * smoothed[x + radius] + LOW_PASS_WEIGHT * outer
-                detail[view, y, x] = low_pass - box_sum / size**2
-                box_sum -= column_sums[x]
-            for x in range(padded_width):
-                column_sums[x] -= image[y, x]
     return detail
 
 

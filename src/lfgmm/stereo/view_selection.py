@@ -5,12 +5,8 @@ from numpy.typing import ArrayLike
 
 from lfgmm.core.types import Array
 
-NEAREST_VIEW_COUNT = 4  # the corners of the grid cell that contains a new view
 
-
-def select_nearest_views(
-    view_offsets: Array, target_offset: ArrayLike, count: int = NEAREST_VIEW_COUNT
-) -> Array:
+def select_nearest_views(view_offsets: Array, target_offset: ArrayLike, count: int) -> Array:
     """Return the indices of `count` of `view_offsets` (view, 2), by distance to `target_offset`."""
     return np.argsort(np.hypot(*(view_offsets - target_offset).T), kind="stable")[:count]
 

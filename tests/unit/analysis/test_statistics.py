@@ -2,12 +2,10 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import ndimage
 from support import add_noise, convert_to_uint8, render_views
 
 from lfgmm.analysis import SceneAnalysis
 from lfgmm.core.levels import ToneCurve
-from lfgmm.stereo import sweep
 
 
 def render_with_dead_corners():
@@ -92,11 +90,3 @@ def test_tone_curve_is_invertible(black, knee):
     values = np.linspace(-1000, 1000, 2001)
     curve = ToneCurve(black, knee)
     np.testing.assert_allclose(curve.expand(curve.compress(values)), values, atol=1e-6)
-
-
-def test_band_pass_kernel_matches_scipy():
-    grey = np.random.default_rng(0).random((2, 13, 30), np.float32)
-    padded = np.pad(grey, [(0, 0)] + [(sweep.HIGH_PASS_RADIUS,) * 2] * 2, "symmetric")
-    expected = ndimage.gaussian_filter(grey, 0.6, axes=(1, 2), radius=1)
-    expected -= ndimage.uniform_filter(grey, 21, axes=(1, 2))
-    np.testing.assert_allclose(sweep.filter_band_pass(padded), expected, atol=1e-3)

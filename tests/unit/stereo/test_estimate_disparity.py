@@ -14,11 +14,14 @@ from support import (
 
 import lfgmm
 from lfgmm.core.lightfield import compute_view_offsets
+from lfgmm.execution.executor import TileExecutor
 from lfgmm.execution.tiling import plan_tiles
 from lfgmm.metrics import badpix
 from lfgmm.stereo import estimation, refinement
 from lfgmm.stereo.calibration import calibrate_views
+from lfgmm.stereo.matching import MEASUREMENT, search_disparity
 from lfgmm.stereo.planes import smooth_by_planes
+from lfgmm.stereo.views import MatchViews
 
 SCENE = render_scene(size=(96, 96), disparity=(-2, 2))
 EXPECTED = SCENE.disparity[2, 2]
@@ -51,6 +54,40 @@ def test_near_is_positive_in_any_view_order(order):
 def test_any_grid_and_range(grid, disparity_range):
     lf, expected = render_scene(grid, (96, 96), disparity_range)
     assert badpix(lfgmm.estimate_disparity(lf), expected[grid[0] // 2, grid[1] // 2], 0.3) < 15
+
+
+def test_list_of_views_at_irregular_positions():
+    indices = np.array([[0, 1], [1, 4], [2, 2], [4, 3], [3, 0]])
+    positions = 7.5 * indices + np.random.default_rng(0).normal(0, 0.3, indices.shape)
+    estimate, calibration = estimation.estimate_disparity(
+        SCENE.views[*indices.T], positions, 2, TileExecutor(1)
+    )
+    assert badpix(7.5 * estimate.disparity, EXPECTED, 0.2) < 10
+    np.testing.assert_allclose(calibration.positions, 7.5 * indices, atol=1)
+
+
+def test_coarse_costs_resolve_smooth_texture_under_noise():
+    def compute_intensity(y, x):
+        return 0.5 + 0.02 * (np.sin(y / 2.5) + np.sin(x / 3))
+
+    lf = add_noise(render_function(compute_intensity, lambda y, x: 1.5, 64), 0.04)
+    indices = np.roll(np.arange(25), -12)
+    offsets = compute_view_offsets((5, 5)).reshape(25, 2)[indices] / 2
+    views = MatchViews(lf.reshape(25, 64, 64, 1)[indices], offsets, 0 * offsets)
+    errors = [
+        np.median(
+            abs(search_disparity(views, (-6, 6), MEASUREMENT._replace(level_count=count)) - 3)
+        )
+        for count in (1, 3)
+    ]
+    assert errors[1] < 0.5 < 1 < errors[0]
+
+
+def test_highlights_that_change_with_the_view_do_not_disturb_the_calibration():
+    images = SCENE.views[1:4, 1:4].reshape(9, 96, 96, 3).copy()
+    images[::2, 10:30, 10:30] += np.float32([3, 0, 4, 8, 2])[:, None, None, None]
+    calibration = calibrate_views(images, compute_view_offsets((3, 3)).reshape(9, 2), (-3, 3))
+    assert abs(calibration.gains - 1).max() < 0.03
 
 
 def test_noise_with_dead_views_and_vignetting():
@@ -124,7 +161,7 @@ def test_confidence_ranks_the_errors():
 
 def test_edge_refinement_reduces_the_error(monkeypatch):
     error = np.mean((estimate_clean_scene()[0] - EXPECTED) ** 2)
-    monkeypatch.setattr(refinement, "refine_disparity_edges", lambda disparity, *_: disparity)
+    monkeypatch.setattr(refinement, "refine_disparity_edges", lambda disparity, *_, **__: disparity)
     assert error < 0.9 * np.mean((lfgmm.estimate_disparity(SCENE.views) - EXPECTED) ** 2)
 
 
@@ -215,4 +252,4 @@ def test_real_stereo_pair():
 def test_real_light_field():
     directory = SHARED_DATA / "lightfields" / "antinous"
     disparity = lfgmm.estimate_disparity(lfgmm.load(directory))
-    assert badpix(disparity, lfgmm.load(directory / "gt_disp_lowres.pfm"), border=15) < 3.6
+    assert badpix(disparity, lfgmm.load(directory / "gt_disp_lowres.pfm"), border=15) < 2.7

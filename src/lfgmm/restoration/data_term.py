@@ -55,6 +55,7 @@ class DataTerm:
         self._previous_step: Array | None = None
         self._variances: Array | float = 0.0
         self._clipping: tuple[tuple[Array, ...], Array] | None = None
+        self._clipped_fraction = np.zeros((), np.float32)
         self._saturated_fraction: Array | float = 0.0
         self._is_used: Array | None = None
         self._values = values
@@ -137,14 +138,18 @@ class DataTerm:
         self._variances = float(variances.flat[0])
         if variances.min() < variances.max():
             # A variance that follows the value's own noise would bias the mean towards the dark.
-            planes = np.ascontiguousarray(np.moveaxis(variances, -1, 0))
-            self._variances = np.moveaxis(sum_3x3(sum_3x3(planes)) / np.float32(81), 0, -1)
+            self._variances = _compute_local_mean(variances)
         if observation.is_defect.any():
             self._is_used = make_planar(~observation.is_defect.reshape(shape))
         is_saturated = observation.is_clipped_above.reshape(shape)
-        indices = np.nonzero(is_saturated | observation.is_clipped_below.reshape(shape))
-        if indices[0].size:
+        is_clipped = is_saturated | observation.is_clipped_below.reshape(shape)
+        if is_clipped.any():
+            indices = np.nonzero(is_clipped)
             self._clipping = indices, np.where(is_saturated[indices], 1, np.float32(-1))
+            # An inequality is only as certain as the estimate, and so is an exact value among
+            # inequalities: alone, it would be deconvolved to a spike.
+            self._clipped_fraction = _compute_local_mean(is_clipped)
+            self._clipped_fraction[indices] = 1
         if is_saturated.any():
             # Noise clips scattered values too, but only a solid region can hide much greater ones.
             is_solid = max_3x3(min_3x3(min_3x3(np.moveaxis(is_saturated, -1, 0).astype(np.int8))))
@@ -159,10 +164,10 @@ class DataTerm:
         variances = self._variances + model_variance * self._slopes**2
         if self._clipping is not None:
             indices, signs = self._clipping
-            variances = variances + np.zeros_like(residual)
+            variances = variances + (deviation * self._clipped_fraction) ** 2
             residual = residual.copy("K")
             residual[indices], variances[indices] = _linearize_inequalities(
-                residual[indices], variances[indices] + deviation**2, signs
+                residual[indices], variances[indices], signs
             )
         typical_variance = self._noise_variance + model_variance
         weights = typical_variance / variances
@@ -244,6 +249,12 @@ class DataTerm:
 def smooth_density(response: Array) -> Array:
     """Return the local mean of `response` (channel, row, column, y, x), as a positive fraction."""
     return ndimage.uniform_filter(response, DENSITY_WINDOW_SIZE, axes=(3, 4)).clip(1e-3, 1)
+
+
+def _compute_local_mean(lf: Array) -> Array:
+    """Average (row, column, y, x, channel) over a triangular window of 5x5 pixels."""
+    planes = np.ascontiguousarray(np.moveaxis(lf, -1, 0), np.float32)
+    return np.moveaxis(sum_3x3(sum_3x3(planes)) / np.float32(81), 0, -1)
 
 
 def _linearize_inequalities(

@@ -22,7 +22,7 @@ from lfgmm.restoration.problem import InverseProblem, IterationOptions
 from lfgmm.restoration.subspace_tiling import SubspaceSolver
 from lfgmm.synthesis.grids import render_views
 
-REFINED_FRACTION = 0.3  # a mask needs many iterations, and the early ones gain least
+REFINED_FRACTION = 0.14  # two passes at 80% missing; tuned for speed on three benchmark scenes
 
 
 def solve_inpainting(problem: InverseProblem[Mask]) -> None:

@@ -40,13 +40,13 @@ MIN_CHROMA_STRENGTH = 0.2  # relative to that of the first colour axis
 MAX_MOMENTUM = 0.55
 MAX_STEP_SIZE = 1.6  # times (1 + momentum); 2 is the limit of stability
 BASE_ITERATION_COUNT = 7
-ITERATIONS_PER_SPARSITY = 1.4  # further iterations, divided by the density
+ITERATIONS_PER_SPARSITY = 2.4  # further iterations, divided by the density
 GEOMETRY_UPDATE_ITERATIONS = (2, 7)
 HDR_KNEE = 3  # times the upper quartile of the values, above the black level
 
 COARSE_STRIDE = 4  # of the patches: the largest at which they overlap
 FINAL_STRIDE = 2
-MIN_ITERATION_COUNT = 3
+MIN_ITERATION_COUNT = 2  # besides those for the sparsity
 MAX_ITERATION_COUNT = 18
 MAX_DYNAMIC_RANGE = 1000  # of the span over the knee
 

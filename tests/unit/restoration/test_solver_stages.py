@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+from scipy import ndimage
 from support import add_noise, compute_psnr, render_plane, render_views
 
 import lfgmm
@@ -133,6 +134,13 @@ def test_removing_a_stage_lowers_the_psnr(stage, monkeypatch):
     psnr = get_default_psnr(problem)
     monkeypatch.setattr(owner, name, value)
     assert psnr > score_problem(problem) + min_gain
+
+
+def test_exact_values_among_clipped_ones_leave_no_spikes():
+    truth = np.broadcast_to(np.linspace(0.8, 1.15, 32), GREY.shape) * (GREY > 0.4)
+    observed, operator, _ = blur(truth, 0.04, white_level=1)
+    result = lfgmm.restore(observed, operator)
+    assert result[ndimage.minimum_filter(truth, 7, axes=(2, 3)) > 1].min() > 0.9
 
 
 def test_errors_shared_by_all_views_are_not_amplified():

@@ -18,7 +18,7 @@ EXPECTED_PSNR = {
     "super_resolve-4-bicubic": 23.16,
     "super_resolve-noisy": 29.79,
     "super_resolve-subspace": 24.13,
-    "inpaint": 32.93,
+    "inpaint": 33.06,
     "inpaint-view": 34.56,
     "restore-blur": 32.39,
     "restore-coded-aperture": 32.67,

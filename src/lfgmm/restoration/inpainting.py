@@ -86,13 +86,14 @@ class _SmoothlyFilled:
         self.shape = lf.shape
         self.dtype = np.dtype(np.float32)
 
-    def __getitem__(self, box: Box) -> Array:
-        pixels = read_region(self._lf, box)
-        known = ~self._missing[box]
-        if known.all():
-            return check_finite(pixels, "the light field, outside the mask,")
-        pixels = np.where(known, pixels, 0)
-        return fill_smoothly(check_finite(pixels, "the light field, outside the mask,"), known)
+    def __getitem__(self, box: Box | slice) -> Array:
+        box = box if isinstance(box, tuple) else (box,)
+        known = ~self._missing[box[:4]]
+        pixels = np.where(known, read_region(self._lf, box[:4]), 0)
+        check_finite(pixels, "the light field, outside the mask,")
+        if not known.all():
+            pixels = fill_smoothly(pixels, known)
+        return pixels[..., *box[4:]] if len(self.shape) == 5 else pixels[..., 0]
 
 
 def _measure_known_pixels(problem: InverseProblem[Mask]) -> tuple[SceneAnalysis, float]:

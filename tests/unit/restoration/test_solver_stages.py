@@ -23,8 +23,8 @@ COLOUR = render_views((3, 3), (32, 32))
 GREY = COLOUR[..., 0]
 PARALLAX = render_views((3, 3), (32, 32), (-3, 3))
 PSF = np.outer([1, 4, 6, 4, 1], [1, 4, 6, 4, 1])
-RNG = np.random.default_rng(0)
-MISSING = RNG.random(GREY.shape) < 0.8
+UNIFORM = np.random.default_rng(0).random(GREY.shape)
+MISSING = UNIFORM < 0.8
 
 
 def blur(truth, sigma=0.005, psf=PSF, error=0.0, white_level=np.inf):
@@ -63,11 +63,11 @@ PROBLEMS = {
     "highlights": lambda: create_highlights(100),
     "weak highlights": lambda: create_highlights(6),
     "saturated": lambda: blur(np.where(np.median(GREY) < GREY, 6, GREY), white_level=1),
-    "hot pixels": lambda: blur(GREY, error=np.random.default_rng(0).random(GREY.shape) < 0.003),
+    "hot pixels": lambda: blur(GREY, error=UNIFORM < 0.003),
     "fixed pattern": lambda: blur(
         render_plane(0, (3, 3), 32), 0.002, error=add_noise(np.zeros((32, 32)), 0.01)
     ),
-    "sparse mask": lambda: observe(ops.Mask(GREY.shape, RNG.random(GREY.shape) < 0.96), GREY),
+    "sparse mask": lambda: observe(ops.Mask(GREY.shape, UNIFORM < 0.99), GREY),
     "parallax": lambda: observe(ops.Mask(GREY.shape, MISSING), PARALLAX[..., 0]),
     "thin lines": lambda: blur(np.where(np.arange(32) % 8, GREY / 8 + 0.8, 0), 0.001),
     "photons": lambda: (

@@ -1,11 +1,15 @@
 """The renderer of a list of sources, with their true disparity."""
 
 import numpy as np
+import pytest
 from support import compute_psnr, render_scene
 
 from lfgmm.execution.tiling import create_tile_grid
+from lfgmm.networks.blender import Blender
 from lfgmm.stereo.calibration import Calibration
+from lfgmm.stereo.projection import dilate_foreground
 from lfgmm.synthesis import renderer as renderer_module
+from lfgmm.synthesis import warping
 from lfgmm.synthesis.renderer import ViewRenderer
 
 SCENE = render_scene(size=(63, 70), disparity=(-1.5, 1.5))
@@ -59,3 +63,33 @@ def test_tiles_have_no_seams(monkeypatch):
 
     monkeypatch.setattr(renderer_module, "plan_tiles", plan_small_tiles)
     assert compute_psnr(renderer.render(np.array([1, 2])), expected) > 65
+
+
+@pytest.mark.parametrize("stage", ["network", "second candidates"])
+def test_stage_repairs_a_widened_foreground(monkeypatch, stage):
+    renderer = create_renderer(
+        CORNERS, edit_map=lambda d: dilate_foreground(dilate_foreground(d, 0.3), 0.3)
+    )
+    complete_psnr = measure_psnr(renderer)
+    if stage == "network":
+        arrays = Blender.shipped().arrays
+        untrained = Blender(arrays | {"head.weight": 0 * arrays["head.weight"]})
+        monkeypatch.setattr(Blender, "shipped", lambda: untrained)
+    else:
+        sample = warping._sample_candidates
+
+        def sample_first_twice(*arguments):
+            sample(*arguments)
+            arguments[-1][:] = arguments[-2]
+
+        monkeypatch.setattr(warping, "_sample_candidates", sample_first_twice)
+    assert complete_psnr > measure_psnr(renderer) + 0.2
+
+
+def test_defect_of_one_source_is_outvoted():
+    views = SCENE.views.copy()
+    views[0, 0, 20:30, 20:30] += 0.5
+    position = np.array([2, 2])
+    error = create_renderer(CORNERS, views).render(position) - SCENE.views[2, 2]
+    clean_error = create_renderer(CORNERS).render(position) - SCENE.views[2, 2]
+    assert (error - clean_error).sum() < 0.4 * (views - SCENE.views).sum() / 4

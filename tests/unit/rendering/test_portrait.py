@@ -69,6 +69,15 @@ def test_pinhole_or_flat_scene_changes_nothing(options):
     np.testing.assert_array_equal(lfgmm.blur_background(PHOTO, **options), PHOTO)
 
 
+@pytest.mark.parametrize("shape", [(1, 1), (2, 9), (40, 60, 3)])
+@pytest.mark.parametrize("at", [None, (0, 0)])
+def test_constant_photo_on_a_slope_keeps_its_value(shape, at):
+    photo = np.full(shape, 0.4, np.float32)
+    depth = np.linspace(np.ones(shape[0]), 3, shape[1], axis=1)
+    result = lfgmm.blur_background(photo, depth=depth, at=at, aperture=4)
+    np.testing.assert_allclose(result, photo, atol=1e-3)
+
+
 @pytest.mark.parametrize("kind", ["pair", "burst"])
 def test_depth_of_a_pair_or_burst_is_measured(kind):
     if kind == "pair":

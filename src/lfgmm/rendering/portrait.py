@@ -37,7 +37,7 @@ MIN_SUBJECT_DENSITY = 0.2  # of the disparities in that region, relative to that
 OUTLINE_RADIUS = 0.015  # of the longer side: the uncertainty of an outline's position
 MIN_OUTLINE_STEP = 0.3  # of `BLUR_RADIUS`; a smaller change across that width is a slope
 MAX_MIXTURE = 0.03  # of opacity, below which a pixel has the colour of one layer
-HIGHLIGHT_RADIUS = 0.02  # of the longer side; a bright area that is larger is no highlight
+HIGHLIGHT_RADIUS = 0.012  # of the longer side; a bright area that is larger is no highlight
 HIGHLIGHT_LEVEL = 0.85  # of the range of values; brighter points are assumed to be clipped
 HIGHLIGHT_GAIN = 8  # of an isolated white point, in linear light
 
@@ -75,7 +75,7 @@ def render_portrait(
 
     light = decode_gamma(np.where(outline_mask[..., None], background, small), gamma)
     max_light = light.max()
-    light *= _compute_highlight_gain(guide * (opacity < MAX_MIXTURE)[..., None], radius)[..., None]
+    light *= _compute_highlight_gain(_create_guide(background, levels).max(2), radius)[..., None]
     # The last channel becomes the fraction of a pixel that no blurred foreground covers.
     blurred = blur_by_depth(np.dstack([light, radius < 1]), radius, tile_executor)
     # Below a pixel of blur, the detail of the full size is needed.
@@ -152,13 +152,12 @@ def _find_outline(defocus: Array) -> tuple[Array, Array, Array]:
     return outline_mask, prior, defocus - proximity * defocus.clip(max=0)
 
 
-def _compute_highlight_gain(guide: Array, radius: Array) -> Array:
+def _compute_highlight_gain(brightness: Array, radius: Array) -> Array:
     """Return a factor (y, x) that restores the light of small clipped highlights out of focus."""
-    clipping = ((guide.max(2) - HIGHLIGHT_LEVEL) / (1 - HIGHLIGHT_LEVEL)).clip(0, 1) ** 2
-    surround = ndimage.uniform_filter(
-        guide.max(2), 2 * round(HIGHLIGHT_RADIUS * max(radius.shape)) + 1
-    )
-    isolation = (1 - surround / HIGHLIGHT_LEVEL).clip(0, 0.5) * 2
+    clipping = ((brightness - HIGHLIGHT_LEVEL) / (1 - HIGHLIGHT_LEVEL)).clip(0, 1) ** 2
+    # An opening keeps a bright wall up to its edge, where a local mean would cause a halo.
+    surround = ndimage.grey_opening(brightness, 2 * round(HIGHLIGHT_RADIUS * max(radius.shape)) + 1)
+    isolation = (2 * (brightness - surround)).clip(0, 1)
     return 1 + np.minimum(HIGHLIGHT_GAIN, radius**2 / 4) * clipping * isolation**2
 
 

@@ -56,6 +56,13 @@ def test_highlight_becomes_an_even_disc():
     assert result[(distance > 8) & (distance < 10)].max() < 0.15
 
 
+def test_bright_wall_beside_a_dark_subject_is_no_highlight():
+    photo = np.where(SUBJECT_MASK[..., None], 0.2 * SUBJECT, np.float32(0.8))
+    photo[48, 64] = 1
+    result = lfgmm.blur_background(photo, depth=DEPTH, aperture=3)
+    np.testing.assert_allclose(result[DISTANCE > 30], 0.8, atol=0.02)
+
+
 def test_focus_on_the_background_blurs_the_foreground():
     result = lfgmm.blur_background(
         PHOTO[..., 0] + PHOTO[..., 2], depth=DEPTH, at=(5, 5), aperture=3

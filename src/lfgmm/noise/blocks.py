@@ -27,7 +27,8 @@ def sample_blocks(stack: ViewStack, cost_volume: CostVolume, max_count: int) -> 
     size = np.minimum(BLOCK_SIZE, views.shape[1:3])
     corners = _select_corners(stack, size, max_count)
     quadrant_centres = size * np.array([[1, 1], [1, 3], [3, 1], [3, 3]]) // 4
-    costs = [cost_volume.get_costs(*(corners + c).T, np.zeros(2)) for c in quadrant_centres]
+    centres = (corners + quadrant_centres[:, None]).mT
+    costs = [cost_volume.get_costs(y, x, np.zeros(2)) for y, x in centres]
     disparities = cost_volume.candidates[np.sum(costs, 0).argmin(0)]
     corners = corners[:, None] - compute_integer_shifts(disparities, stack.view_offsets)
     # Translating a block equally in all views keeps it aligned at the border of the frame.

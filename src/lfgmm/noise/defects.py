@@ -179,6 +179,9 @@ def _gather_neighbourhoods(
 def _mark_impulses(views: Array, threshold: float, mask: Array) -> None:
     view_count, height, width, channel_count = views.shape
     length = width * channel_count
+    min_excess = np.float32(threshold)
+    single_ratio = np.float32(MIN_RANGE_FRACTION)
+    pair_ratio = np.float32(PAIR_RANGE_FACTOR * MIN_RANGE_FRACTION)
     padded = np.empty((height + 2, length + 2 * channel_count), np.float32)
     for view in range(view_count):
         for y in range(height + 2):
@@ -205,11 +208,7 @@ def _mark_impulses(views: Array, threshold: float, mask: Array) -> None:
                     low = min(low, max(minimum, value))
                     minimum = min(minimum, value)
                 value = row[i]
-                fraction = np.float32(MIN_RANGE_FRACTION)
-                marks[i] = (
-                    max(value - maximum, minimum - value)
-                    > max(threshold, fraction * (maximum - minimum))
-                ) | (
-                    max(min(value, maximum) - high, low - max(value, minimum))
-                    > max(threshold, PAIR_RANGE_FACTOR * fraction * (high - low))
-                )
+                excess = max(value - maximum, minimum - value)
+                pair_excess = max(min(value, maximum) - high, low - max(value, minimum))
+                is_single = excess > max(min_excess, single_ratio * (maximum - minimum))
+                marks[i] = is_single | (pair_excess > max(min_excess, pair_ratio * (high - low)))

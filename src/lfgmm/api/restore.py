@@ -94,7 +94,8 @@ def restore(
         )
     tile_executor = TileExecutor(workers, executor, progress)
     out = prepare_output(out, operator.input_shape, observed)
-    prepare_output(out, operator.input_shape, observed if initial is None else initial)
+    if initial is not None:  # tiles read its halo too, so it must not share storage with `out`
+        prepare_output(out, operator.input_shape, initial)
     if method != "subspace":
         observed, operator = _reduce_selection(observed, operator)
     task = "restore" if is_iterative else DIRECT_TASKS.get(type(operator), "restore")

@@ -27,6 +27,7 @@ from lfgmm.restoration.robust_scale import compute_robust_rms
 
 PROBE_SIZE = 96  # pixels: the region in which the view order is detected
 MAX_PROBE_COUNT = 16
+SMOOTHNESS_WEIGHT = 0.015  # relative to the squared gain of H; tuned on the benchmark scenes
 
 
 def compute_initial_estimate(problem: InverseProblem) -> Sliceable:
@@ -108,7 +109,7 @@ def _solve_smooth_least_squares(observed: Array, operator: Operator) -> Array:
     """Approximate least squares with a penalty on spatial gradients."""
     rhs = operator.adjoint(observed)
     squared_gain = compute_robust_rms(rhs) ** 2 / (compute_robust_rms(observed) ** 2 or 1)
-    weight = plane_fitting.SMOOTHNESS_WEIGHT * 5 * squared_gain
+    weight = SMOOTHNESS_WEIGHT * squared_gain
 
     def apply_matrix(lf: Array) -> Array:
         return operator.adjoint(operator.forward(lf)) - weight * ndimage.laplace(lf, axes=(2, 3))

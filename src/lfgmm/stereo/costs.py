@@ -10,7 +10,7 @@ import numpy as np
 
 from lfgmm.core.jit import compile_kernel
 from lfgmm.core.types import Array
-from lfgmm.stereo.views import MatchViews, compute_luma
+from lfgmm.stereo.views import Effort, MatchViews, compute_luma
 
 # Coefficients of 1, t, t² and t³ in the four taps of a cubic B-spline. Unlike an interpolating
 # kernel it attenuates noise almost equally at every phase t, so noise favours no disparity.
@@ -20,14 +20,13 @@ SPLINE_BASIS = np.array([[1, 4, 1, 0], [-3, 0, 3, 0], [3, -6, 3, 0], [-1, 3, -3,
 LUMA_WEIGHT = 0.18  # relative to its gradient; gloss and vignetting change mostly the luma itself
 CHROMA_WEIGHT = 0.05
 CONTRAST_RANGE = (1.5, 2.5)  # of mean over minimum variance: from noise alone to clear texture
+MAX_NOISE_RATIO = 2  # of the local noise variance over its median
 
 
-def compute_costs(views: MatchViews, candidates: Array, level_count: int) -> Array:
-    """Return costs (y, candidate, x) from `level_count` pyramid levels."""
+def compute_costs(views: MatchViews, candidates: Array, effort: Effort) -> Array:
+    """Return the costs (y, candidate, x) of `candidates`."""
     shifts = views.translations - candidates[:, None, None] * views.offsets
-    return _compute_level_costs(
-        list(views.images), shifts, _list_subsets(views.offsets), level_count
-    )
+    return _compute_level_costs(list(views.images), shifts, _list_subsets(views.offsets), effort)
 
 
 def compute_misfit(views: MatchViews, candidates: Array) -> Array:
@@ -80,29 +79,38 @@ def _list_subsets(offsets: Array) -> Array:
 
 
 def _compute_level_costs(
-    images: list[Array], shifts: Array, subsets: Array, level_count: int, level: int = 0
+    images: list[Array], shifts: Array, subsets: Array, effort: Effort, level: int = 0
 ) -> Array:
     """Return the costs of pyramid level `level`, with those of the coarser levels added."""
     variances, costs = compute_variances(images, shifts, subsets)
     epsilon = np.float32(1e-12)
     mean_variance = cv2.blur(variances.mean(1), (5, 5))
-    contrast = (mean_variance + epsilon) / (_compute_local_minimum(variances) + epsilon)
+    noises = [_compute_local_minimum(volume) + epsilon for volume in (variances, costs)]
+    resolves_gaps = effort.aligns_edges and not level
+    if resolves_gaps:
+        # In a narrow gap no candidate matches, which is occlusion and not noise. The typical noise
+        # omits clipped areas, which have none.
+        noises = [
+            noise.clip(max=MAX_NOISE_RATIO * np.median(noise[noise >= noise.mean() / 1000]))
+            for noise in noises
+        ]
+    contrast = (mean_variance + epsilon) / noises[0]
     low, high = CONTRAST_RANGE
     texture = ((contrast - low) / (high - low)).clip(0, 1)
     # Differences below the local noise cost alike. Otherwise the foreground's disparity would win
     # beside an edge, because more subsets compete for the minimum there.
-    costs *= 1 / (_compute_local_minimum(costs) + epsilon)[:, None]
+    costs *= 1 / noises[1][:, None]
     costs *= costs
     costs += 1
     np.log(costs, out=costs)
-    costs *= texture[:, None] / (2 * 4**level)
+    costs *= texture[:, None] / (1 if resolves_gaps else 2 * 4**level)
     if level:  # at full resolution, the variance of noise still depends on the phase
         np.log(variances.clip(0, out=variances) + epsilon, out=variances)
         variances *= (1 - texture[:, None]) / 2**level
         costs += variances
-    if level + 1 < level_count:
+    if level + 1 < effort.level_count:
         coarse_images = [_reduce_image(image) for image in images]
-        coarse = _compute_level_costs(coarse_images, shifts / 2, subsets, level_count, level + 1)
+        coarse = _compute_level_costs(coarse_images, shifts / 2, subsets, effort, level + 1)
         # A coarse level would dilate the edges that this one resolves.
         weights = (1 - cv2.dilate(texture, np.ones((7, 7), np.uint8))) ** 2
         for plane, coarse_plane in zip(costs.swapaxes(0, 1), coarse.swapaxes(0, 1), strict=True):

@@ -19,7 +19,7 @@ def search_disparity(
     """Return the disparity (y, x) of the first view, to about half a pixel in the farthest one."""
     low, high = disparity_range
     candidates = np.arange(math.floor(low) - 1, math.ceil(high) + 2, dtype=np.float32)
-    costs = compute_costs(views, candidates, effort.level_count)
+    costs = compute_costs(views, candidates, effort)
     costs *= math.sqrt(len(views.images) / 25)  # the penalties are those for 5x5 views
     costs += 1e-5 * abs(candidates)[:, None]  # ties go to zero disparity
     return candidates[0] + select_labels(costs, views.images[0], effort.message_iteration_count)

@@ -38,8 +38,8 @@ class Effort(NamedTuple):
     radii : tuple of int
         The windows of the refinement's planes, in pixels.
     aligns_edges : bool
-        Whether discontinuities are moved to the image's edges. Matching dilates the foreground by
-        about a pixel, which suits new views: an outline's mixed pixels move with the object.
+        Whether narrow gaps are resolved, and discontinuities moved to the image's edges. Otherwise
+        the foreground is dilated, which suits new views: its outline's mixed pixels move with it.
     """
 
     level_count: int

@@ -17,7 +17,7 @@ from lfgmm.core.lightfield import compute_view_offsets
 from lfgmm.execution.executor import TileExecutor
 from lfgmm.execution.tiling import plan_tiles
 from lfgmm.metrics import badpix
-from lfgmm.stereo import estimation, refinement
+from lfgmm.stereo import costs, estimation, refinement
 from lfgmm.stereo.calibration import calibrate_views
 from lfgmm.stereo.matching import MEASUREMENT, search_disparity
 from lfgmm.stereo.planes import smooth_by_planes
@@ -54,6 +54,13 @@ def test_near_is_positive_in_any_view_order(order):
 def test_any_grid_and_range(grid, disparity_range):
     lf, expected = render_scene(grid, (96, 96), disparity_range)
     assert badpix(lfgmm.estimate_disparity(lf), expected[grid[0] // 2, grid[1] // 2], 0.3) < 15
+
+
+def test_background_in_narrow_gaps_is_not_taken_for_noise(monkeypatch):
+    lf, maps = lfgmm.scenes.render(size=(128, 128), disparity=(-2, 2), layers=5, rng=3)
+    error = np.mean((lfgmm.estimate_disparity(lf) - maps[2, 2]) ** 2)
+    monkeypatch.setattr(costs, "MAX_NOISE_RATIO", 1e9)
+    assert error < 0.7 * np.mean((lfgmm.estimate_disparity(lf) - maps[2, 2]) ** 2)
 
 
 def test_list_of_views_at_irregular_positions():

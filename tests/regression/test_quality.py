@@ -23,10 +23,10 @@ EXPECTED_PSNR = {
     "restore-blur": 32.39,
     "restore-coded-aperture": 32.67,
     "restore-focal-stack": 35.07,
-    "estimate_disparity": 14.48,
-    "estimate_disparity-noisy": 11.13,
+    "estimate_disparity": 11.11,
+    "estimate_disparity-noisy": 9.06,
     "estimate_disparity-subspace": 6.35,
-    "stereo_disparity": 10.49,
+    "stereo_disparity": 8.41,
     "from_stereo": 28.85,
     "interpolate_views": 31.99,
     "from_image": 26.10,
@@ -34,7 +34,7 @@ EXPECTED_PSNR = {
     "from_image-dnb": 25.74,
     "refocus": 42.14,
     "all_in_focus": 36.52,
-    "equalize_views": 50.29,
+    "equalize_views": 48.82,
 }
 
 

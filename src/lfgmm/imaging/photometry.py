@@ -41,10 +41,23 @@ def classify_views(block_means: Iterable[Array]) -> Array:
     """Mark the views that have at least `MIN_RELATIVE_CONTRAST` of the best views' contrast."""
     means = np.array(list(block_means))
     deviations = means - np.median(means, 1, keepdims=True)
-    # One bound for all views, which a glint in under a tenth of the blocks does not raise.
-    bound = 1.5 * _get_upper_decile(np.quantile(abs(deviations), 0.9, axis=1))
-    contrast = deviations.clip(-bound, bound).std(1)
-    return contrast >= MIN_RELATIVE_CONTRAST * _get_upper_decile(contrast)
+    has_contrast, _ = _compare_contrast(deviations, 0.9)
+    # Widespread highlights in some views must not invalidate those that show the scene without
+    # them. Under this tighter bound a sparse scene is only noise, so the pattern must also agree.
+    has_dark_contrast, clipped = _compare_contrast(deviations, 0.7)
+    clipped -= clipped.mean(1, keepdims=True)
+    consensus = np.median(clipped, 0)
+    norms = np.linalg.norm(clipped, axis=1) * np.linalg.norm(consensus)
+    return has_contrast | (has_dark_contrast & (clipped @ consensus > 0.8 * norms))
+
+
+def _compare_contrast(deviations: Array, quantile: float) -> tuple[Array, Array]:
+    """Return which views have contrast in `deviations` (view, block), and the clipped values."""
+    # One bound for all views, which glints in fewer blocks than the quantile omits do not raise.
+    bound = 1.5 * _get_upper_decile(np.quantile(abs(deviations), quantile, axis=1))
+    clipped = deviations.clip(-bound, bound)
+    contrast = clipped.std(1)
+    return contrast >= MIN_RELATIVE_CONTRAST * _get_upper_decile(contrast), clipped
 
 
 def estimate_view_levels(sample: Array) -> tuple[float, float]:

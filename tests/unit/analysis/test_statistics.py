@@ -52,6 +52,13 @@ def test_sparse_data_has_a_span_and_only_valid_views():
     assert statistics.valid_view_mask.all()
 
 
+def test_view_without_the_highlights_of_the_others_is_valid():
+    lf = render_views((3, 3), (64, 64)).copy()
+    lf[0, :, :, :16] += 100
+    lf[2, 2] *= 0.1
+    assert np.argwhere(~SceneAnalysis(lf).valid_view_mask).tolist() == [[2, 2]]
+
+
 def test_clipping_is_detected_despite_an_outlier():
     lf = (3 * render_views() - 1).clip(0, 1)[..., :1]
     lf[0, 0, 0, 0] = 1000

@@ -54,13 +54,15 @@ class CentralViews:
             return geometry, False
         is_stored = geometry.order == ViewOrder()
         factor = get_downsampling_factor(self._views.shape[2:4])
+        # With up to four views, a wrong period of a pattern can pass for an occlusion.
+        threshold = STRONG_EVIDENCE * (1.5 if self._mask.sum() <= 4 else 1)
         while True:
             score = self._score_depth_order(geometry, factor)
-            is_decided = abs(score) > STRONG_EVIDENCE or (is_stored and score > 0.5)
+            is_decided = abs(score) > threshold or (is_stored and score > 0.5)
             if is_decided or 2 * factor <= max(self._factor, 2):
                 break
             factor //= 2
-        if score < (-STRONG_EVIDENCE if is_stored else 0):
+        if score < (-threshold if is_stored else 0):
             geometry = geometry.swap_near_and_far()
         return geometry, not is_stored and abs(score) < WEAK_EVIDENCE
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from concurrent.futures import Executor
+from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -97,13 +98,14 @@ def blur_background(
 
     disparity = None
     if frames is None:
+        source = cast(Photo, source)
         photo = as_photo(source)
         if depth is not None:
             disparity = fill_disparity_holes(1 / validate_map(depth, photo.shape, "depth"))
         elif depth_model is None:
             disparity = read_embedded_inverse_depth(source)
     elif is_pair:
-        photo, disparity = _match_pair(frames, tile_executor)
+        photo, disparity = _match_pair(cast(list[Photo], frames), tile_executor)
     else:
         burst = analyze_burst(FrameReader(frames), reference, tile_executor)
         photo = as_float(burst.frames[0])
@@ -126,10 +128,11 @@ def _find_frames(source: Photo | BurstSource) -> BurstSource | None:
     if not isinstance(source, str | os.PathLike):
         if isinstance(source, Sequence):
             return list(source)
-        shape = getattr(source, "shape", ())
+        shape: tuple[int, ...] = getattr(source, "shape", ())
         if len(shape) < 4:
             return None
-        return [source[0], source[1]] if shape[0] == 2 else source
+        frames = cast(Array, source)
+        return [frames[0], frames[1]] if shape[0] == 2 else frames
     path = resolve_existing_path(source)
     if path.is_dir():
         return list(list_image_files(path))

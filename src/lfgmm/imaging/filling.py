@@ -18,7 +18,7 @@ def fill_smoothly(images: Array, known: Array) -> Array:
     masks = np.ascontiguousarray(masks)
     planes = np.where(masks, np.ascontiguousarray(np.moveaxis(images, -1, 0)), 0)
     filled = _interpolate_pyramid(planes, masks.astype(np.float32))
-    return np.stack(np.where(masks, planes, filled), -1)
+    return np.stack(list(np.where(masks, planes, filled)), -1)
 
 
 def _interpolate_pyramid(weighted: Array, weights: Array) -> Array:

@@ -112,7 +112,7 @@ def _crop_grey(image: Array) -> tuple[Array, Array]:
     """Return the brightness of the central crop, and the crop's corner."""
     corner = np.maximum(np.subtract(image.shape[:2], MAX_CALIBRATION_SIZE), 0) // 2
     crop = image[tuple(slice(start, start + MAX_CALIBRATION_SIZE) for start in corner)]
-    weights = np.float32(JPEG_LUMA if image.shape[2] == 3 else np.ones(image.shape[2]))
+    weights = np.array(JPEG_LUMA if image.shape[2] == 3 else np.ones(image.shape[2]), np.float32)
     return np.einsum("yxc,c->yx", crop, weights, dtype=np.float32, casting="unsafe"), corner
 
 

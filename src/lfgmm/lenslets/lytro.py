@@ -39,7 +39,8 @@ def decode_lytro_frame(raw_frame: RawFrame, options: LoadOptions) -> LightFieldR
     if options.flat is not None:
         white, white_path = read_white_image(options.flat, metadata)
         vignetting_source = white_path.name
-    frame = create_frame(raw_frame.image.pixels[..., 0], metadata, white and white.lattice)
+    white_lattice = None if white is None else white.lattice
+    frame = create_frame(raw_frame.image.pixels[..., 0], metadata, white_lattice)
     pitch = frame.lattice.pitch
     grid = options.grid or (get_view_count(frame.lattice),) * 2
     if max(grid) > pitch + 1:

@@ -85,7 +85,7 @@ def _interpolate_view(samples: RaySamples, offset: complex) -> Array:
 
 
 def _estimate_disparity(views: Array, positions: Array) -> Array:
-    grey = views @ np.float32([0.25, 0.5, 0.25])
+    grey = views @ np.array([0.25, 0.5, 0.25], np.float32)
     low, high = np.clip(
         2 * np.array(estimate_disparity_range(average_blocks(grey, 2), positions)),
         -MAX_DISPARITY,

@@ -64,7 +64,7 @@ class LensletFrame:
         """The mean value (row, column, colour) around each lenslet."""
         levels = np.zeros((*self.centres.shape, 3), np.float32)
         for (y, x), colour in np.ndenumerate(self.colours):
-            plane = self.counts[y::2, x::2].astype(np.float32)
+            plane: Array = self.counts[y::2, x::2].astype(np.float32)
             plane = cv2.GaussianBlur(plane, (0, 0), LEVEL_BLUR * self.lattice.pitch / 2)
             points = ((self.centres - complex(x, y)) / 2).astype(np.complex64)
             plane = cv2.remap(plane, points.real.copy(), points.imag.copy(), cv2.INTER_LINEAR)

@@ -98,7 +98,7 @@ def _average_centre(table: Array, frame: LensletFrame) -> Array:
 def _compute_gains(frame: LensletFrame, white: LensletFrame, centre_factors: Array) -> Array:
     """Return the brightness of `white` at the centre of each lenslet of `frame`, up to about 1."""
     levels = replace(white, lattice=frame.lattice).levels
-    gains = levels * cv2.resize(centre_factors, levels.shape[1::-1])
+    gains: Array = levels * cv2.resize(centre_factors, levels.shape[1::-1])
     gains /= np.quantile(gains[gains[..., 1] > MIN_GAIN * gains.max()], 0.9, axis=0)
     return np.where(gains.min(2, keepdims=True) > MIN_GAIN, gains, np.float32(1))
 

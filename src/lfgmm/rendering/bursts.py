@@ -179,10 +179,9 @@ def render_grid(
     renderer = ViewRenderer.create(views, positions, calibration, maps)
     del views, maps
     indices = [index for index in np.ndindex(grid) if view_offsets[index].any()]
-    results = tile_executor.map_items(
-        renderer.render, [view_offsets[i] for i in indices], "rendering"
-    )
-    for index, (_, view) in zip(indices, results, strict=True):
+    targets = [view_offsets[index] for index in indices]
+    rendered_views = tile_executor.map_items(renderer.render, targets, "rendering")
+    for index, (_, view) in zip(indices, rendered_views, strict=True):
         lf[index] = view
     return lf
 

@@ -54,7 +54,8 @@ def estimate_matte(guide: Array, prior: Array, unknown_mask: Array) -> Matte:
     mean = _filter_box(guide)
     channel_count = guide.shape[2]
     moments = np.stack([_filter_box(guide * guide[..., [c]]) for c in range(channel_count)], 2)
-    window_mask = cv2.dilate(unknown_mask.view(np.uint8), None, iterations=FILTER_RADIUS) > 0
+    window = np.ones((2 * FILTER_RADIUS + 1,) * 2, np.uint8)
+    window_mask = cv2.dilate(unknown_mask.view(np.uint8), window) > 0
     mean = mean[window_mask]
     covariance = moments[window_mask] - mean[:, None] * mean[..., None]
     precision = np.linalg.inv(

@@ -82,7 +82,7 @@ def render_portrait(
     sharpness = (1.5 - unit_radius * abs(defocus)).clip(0, 1)
     sharpness *= blurred[..., -1].clip(0, 1)
     blurred = encode_gamma(blurred[..., :-1].clip(max=max_light), gamma)
-    result = np.atleast_3d(cv2.resize(blurred, image.shape[1::-1]))
+    result: Array = np.atleast_3d(cv2.resize(blurred, image.shape[1::-1]))
     outline = np.nonzero(resize_nearest(outline_mask, image.shape))
     blurred_colours = result[outline]
     result += cv2.resize(sharpness, image.shape[1::-1])[..., None] * (image - result)

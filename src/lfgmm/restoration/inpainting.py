@@ -93,7 +93,7 @@ class _SmoothlyFilled:
         check_finite(pixels, "the light field, outside the mask,")
         if not known.all():
             pixels = fill_smoothly(pixels, known)
-        return pixels[..., *box[4:]] if len(self.shape) == 5 else pixels[..., 0]
+        return pixels[:, :, :, :, *box[4:]] if len(self.shape) == 5 else pixels[..., 0]
 
 
 def _measure_known_pixels(problem: InverseProblem[Mask]) -> tuple[SceneAnalysis, float]:

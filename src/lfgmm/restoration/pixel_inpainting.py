@@ -104,7 +104,7 @@ class PixelInpainter:
     ) -> Iterator[Array]:
         """Yield each estimate (view, y, x, channel) of the compressed views `stack`."""
         observed = stack.pixels
-        low, high = self.solver.tone_curve.compress(np.float32(self.value_range)).tolist()
+        low, high = self.solver.tone_curve.compress(np.array(self.value_range, np.float32)).tolist()
         value_range = max(low, float(observed.min())), min(high, float(observed.max()))
 
         def compute_costs(grey: Array) -> CostVolume:

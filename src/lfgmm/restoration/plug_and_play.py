@@ -90,7 +90,7 @@ class PlugAndPlaySolver:
         """
         estimate = np.ascontiguousarray(np.moveaxis(initial.unflatten(initial.pixels), -1, 0))
         compressed = self.tone_curve.compress(estimate)
-        compressed_range = self.tone_curve.compress(np.float32(value_range))
+        compressed_range = self.tone_curve.compress(np.array(value_range, np.float32))
         basis = adaptive.fit_colour_basis(self.tone_curve.compress(initial.pixels))
         density = data_term.compute_density()
         momentum = np.minimum(MAX_MOMENTUM, 1 - density, dtype=np.float32)
@@ -177,7 +177,7 @@ def _measure_axis_levels(estimate: Array, basis: adaptive.ColourBasis) -> Array:
     """Return the RMS of `estimate` (channel, ...) along each colour axis."""
     colours = estimate.reshape(len(estimate), -1)
     sample = basis.axes.T @ colours[:, draw_sample_indices(colours.shape[1])]
-    return np.float32([compute_robust_rms(values) for values in sample])
+    return np.array([compute_robust_rms(values) for values in sample], np.float32)
 
 
 def _denoise_colour_axes(

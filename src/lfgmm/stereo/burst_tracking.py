@@ -133,7 +133,7 @@ class PointTracker:
         """Return the flow (y, x, 2) from the reference thumbnail, and its photometric error."""
         matcher = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
         matcher.setFinestScale(int(4 * thumbnail.size > THUMBNAIL_PIXEL_COUNT))
-        flow = matcher.calc(self._thumbnail, thumbnail, None)
+        flow = matcher.calc(self._thumbnail, thumbnail, None)  # type: ignore[call-overload]
         flags = cv2.INTER_LINEAR | cv2.WARP_RELATIVE_MAP
         warped = cv2.remap(thumbnail, flow, None, flags, borderMode=cv2.BORDER_REPLICATE)
         return flow, cv2.norm(warped, self._thumbnail, cv2.NORM_L1)

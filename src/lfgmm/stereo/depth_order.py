@@ -48,7 +48,7 @@ def score_depth_order(
     outline_votes = side * (edges - cv2.blur(edges, (7, 7))) * np.minimum((near - far) / 2, 1) ** 2
 
     # Where a match can lie outside the frame, a periodic pattern has false discontinuities.
-    y, x = np.indices(parallax.shape)
+    y, x = np.ogrid[: parallax.shape[0], : parallax.shape[1]]
     border_distance = np.minimum(np.minimum(y, y[::-1]), np.minimum(x, x[:, ::-1]))
     weights = (border_distance > np.maximum(near, -far)).astype(np.float32)
     if requires_texture:

@@ -37,7 +37,7 @@ def is_grid_irregular(lf: Sliceable) -> bool:
     if grid.prod() < 4 or not is_trackable(lf.shape[2:4]):
         return False
     reference_index = grid // 2
-    indices = np.moveaxis(np.indices(grid), 0, -1)
+    indices = np.moveaxis(np.indices(lf.shape[:2]), 0, -1)
     if grid.min() > 1:
         indices = indices[select_central_views(lf.shape, 3)].reshape(-1, 2)
     else:  # neighbouring frames of a video are nearly regular, however the camera moves

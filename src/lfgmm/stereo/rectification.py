@@ -90,7 +90,7 @@ def _match_points(left: Array, right: Array) -> tuple[Array, Array]:
     points = points[:, np.isfinite(points).all((0, 2))]
     is_inlier = np.zeros(points.shape[1], bool)
     if len(is_inlier) >= MIN_MATCH_COUNT:
-        matrix, mask = cv2.findFundamentalMat(*points, cv2.FM_RANSAC, INLIER_TOLERANCE)
+        matrix, mask = cv2.findFundamentalMat(points[0], points[1], cv2.FM_RANSAC, INLIER_TOLERANCE)
         is_inlier = ~is_inlier if matrix is None else mask.ravel() > 0  # none fits a single plane
     return points[..., ::-1], is_inlier
 

@@ -102,10 +102,10 @@ def _normalize_detail(grey: Array) -> Array:
     """Band-pass filter views, clip their outliers and scale them to variance 1."""
     # The low-pass suppresses noise, and the high-pass vignetting and flicker.
     detail = np.empty(grey.shape, np.float32)
-    for result, view in zip(detail, grey, strict=True):
+    for index, view in enumerate(grey):
         precise = view.astype(float)  # the difference of two means loses the digits of an offset
         low_pass = cv2.GaussianBlur(precise, (3, 3), 0.6, borderType=cv2.BORDER_REFLECT)
-        result[:] = low_pass - cv2.blur(precise, (21, 21), borderType=cv2.BORDER_REFLECT)
+        detail[index] = low_pass - cv2.blur(precise, (21, 21), borderType=cv2.BORDER_REFLECT)
     sample = abs(detail[:, :: grey.shape[1] // 16 + 1])
     bound = 3 * float(np.quantile(sample, 0.995)) or float(abs(detail).max()) or 1.0
     np.clip(detail, -bound, bound, out=detail)

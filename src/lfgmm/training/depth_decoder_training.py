@@ -169,7 +169,7 @@ def _generate_crops(frames: Sequence[Frame], count: int) -> Iterator[Frame]:
     """Yield mirrored square crops at a random zoom, with random tone curves."""
     for index in range(count):
         rng = np.random.default_rng([0, index])
-        image, depth = frames[rng.integers(len(frames))]
+        image, depth = frames[int(rng.integers(len(frames)))]
         size = int(min(depth.shape) * rng.uniform(0.45, 1))
         top, left = (rng.integers(length - size + 1) for length in depth.shape)
         box = np.s_[top : top + size, left : left + size]
@@ -189,7 +189,7 @@ def _generate_scenes(
     """
     for index in range(count):
         rng = np.random.default_rng([1, index])
-        image, depth = (values[:, ::-1] for values in frames[rng.integers(len(frames))])
+        image, depth = (values[:, ::-1] for values in frames[int(rng.integers(len(frames)))])
         size = round(0.84 * min(depth.shape))  # without the white border of NYU's frames
         box = tuple(slice((length - size) // 2, (length + size) // 2) for length in depth.shape)
         has_subjects = rng.random() < SUBJECT_SCENE_FRACTION

@@ -67,7 +67,7 @@ def _add_subjects(
     sizes = np.sort(np.exp(rng.uniform(-1.4, 0.5 - 0.35 * count) + rng.normal(0, 0.15, count)))
     centres = (rng.permutation(count) + rng.uniform(0.2, 0.8, count)) / count
     layers = [
-        _place_subject(subjects[rng.integers(len(subjects))], size, centre, rng)
+        _place_subject(subjects[int(rng.integers(len(subjects)))], size, centre, rng)
         for size, centre in zip(sizes, centres, strict=True)
     ]
     visible_fraction = 1 if is_isolated else rng.uniform(0.5, 1)

@@ -30,7 +30,16 @@ def cut_out_subject(image: Array, features: Array) -> Array:
     labels[ndimage.distance_transform_edt(~is_subject) > margin] = cv2.GC_BGD
     cv2.setRNGSeed(0)
     pixels = np.ascontiguousarray(np.rint(255 * image), np.uint8)
-    cv2.grabCut(pixels, labels, None, None, None, GRABCUT_ITERATION_COUNT, cv2.GC_INIT_WITH_MASK)
+    colour_models = np.zeros((2, 1, 65))  # OpenCV's workspace
+    cv2.grabCut(
+        pixels,
+        labels,
+        (0, 0, 0, 0),
+        colour_models[0],
+        colour_models[1],
+        GRABCUT_ITERATION_COUNT,
+        cv2.GC_INIT_WITH_MASK,
+    )
     components, _ = ndimage.label(np.isin(labels, (cv2.GC_FGD, cv2.GC_PR_FGD)))
     largest = components == 1 + np.bincount(components.ravel())[1:].argmax()
     mask = ndimage.binary_fill_holes(largest)

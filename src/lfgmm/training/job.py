@@ -40,8 +40,9 @@ class TrainingJob:
 
     def create_module(self, network_type: type[Network], start: Network | None) -> nn.Module:
         """Return a module on the device, with the weights of `start` or with random ones."""
+        arrays = None if start is None else start.arrays
         with use_seed(torch.device("cpu"), self.seed):
-            return create_module(network_type.ARCHITECTURE, start and start.arrays).to(self.device)
+            return create_module(network_type.ARCHITECTURE, arrays).to(self.device)
 
     def describe_run(self, *inputs: object) -> TrainingOptions:
         """Return `options` with this job's data and any further `inputs`, for `train_module`."""

@@ -67,7 +67,7 @@ def _fit_stage(first_stage: Upscaler | None, job: TrainingJob) -> dict[str, Arra
             indices = rng.integers(len(examples[factor]), size=share * job.batch_multiplier)
             axes = np.flatnonzero(rng.integers(2, size=2)).tolist()
             crops = examples[factor][torch.from_numpy(indices)]
-            crops = transform_examples(crops, factor, symmetries, axes, rng.choice([-1, 1]))
+            crops = transform_examples(crops, factor, symmetries, axes, int(rng.choice([-1, 1])))
             features.append(crops[:, : -(factor**2)])
             targets.append(crops[:, -(factor**2) :])
         return torch.cat(features).contiguous(memory_format=torch.channels_last), *targets

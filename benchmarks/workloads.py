@@ -9,6 +9,7 @@ from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
+import tifffile
 
 import lfgmm
 
@@ -130,6 +131,8 @@ FUNCTIONS = {
     "interpolate_views": define_case(lambda lf: [get_corner_views(lf), lf.shape[:2]]),
     "from_stereo": define_case(lambda lf: [*get_stereo_pair(lf), lf.shape[:2]]),
     "stereo_disparity": define_case(get_stereo_pair),
+    "from_burst": define_case(lambda lf: [lf.reshape(-1, *lf.shape[2:])]),
+    "blur_background": define_case(lambda lf: [get_reference_view(lf)]),
     "render_quilt": define_case(),
     "from_image": define_case(lambda lf: [get_reference_view(lf), lf.shape[:2]]),
     "from_image, dnb": define_case(lambda lf: [get_reference_view(lf)], method="dnb"),
@@ -181,10 +184,13 @@ COMMANDS = {
         "from-stereo left.png OUT/lf.h5 --right right.png",
         "stereo-disparity left.png OUT/map.pfm --right right.png",
         "from-image left.png OUT/wiggle.gif",
+        "from-burst views OUT/lf.h5",
+        "portrait left.png OUT/photo.png",
         "depth left.png OUT/map.pfm",
         "calibrate flat.tif",
         "reconstruct microscope.h5 OUT/volume.ome.tif --z -5:5:1 "
         + " ".join(f"--{name.replace('_', '-')} {value}" for name, value in OPTICS.items()),
+        "traces volumes labels.tif OUT/traces.csv",
         "quilt lf.h5 OUT/quilt.png",
         "view lf.h5 OUT/page.html",
         "animate lf.h5 OUT/wiggle.gif",
@@ -203,5 +209,10 @@ def write_inputs(directory: Path, lf: np.ndarray) -> None:
     files["microscope.h5"] = get_microscope_views(lf)
     for name, values in files.items():
         lfgmm.save(directory / name, values)
+    (directory / "volumes").mkdir()
+    for index, volume in enumerate(lf[..., 1]):
+        path = directory / "volumes" / f"volume_{index}.ome.tif"
+        lfgmm.microscopy.save_volume(path, volume / np.float32(255), voxel_size=(1, 1, 1))
+    tifffile.imwrite(directory / "labels.tif", lf[0, ..., 1] // 16, photometric="minisblack")
     np.save(directory / "psf.npy", PSF)
     np.save(directory / "dust.npy", np.random.default_rng(0).random(lf.shape[2:4]) < 0.01)

@@ -144,7 +144,8 @@ def estimate_disparity_range(grey: Array, view_offsets: Array) -> tuple[float, f
     for level in pyramid[finest_level:][::-1]:
         cost_volume = sweep_planes(level, view_offsets, (low, high))
         costs = _crop_margin(cost_volume)
-        weights = (1 - costs.min(0) / costs.mean(0)) ** 2 + 1e-9
+        # In sparse data, different objects coincide in a few views at many blank pixels.
+        weights = (1 - costs.min(0) / costs.mean(0)) ** (8 if _is_sparse(level) else 2) + 1e-9
         if not has_texture:
             noise = np.random.default_rng(0).standard_normal(level[:, :48, :48].shape, np.float32)
             noise_costs = _crop_margin(sweep_planes(noise, view_offsets, (low, high)))

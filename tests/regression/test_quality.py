@@ -19,7 +19,7 @@ EXPECTED_PSNR = {
     "super_resolve-noisy": 29.79,
     "super_resolve-subspace": 24.13,
     "inpaint": 33.06,
-    "inpaint-view": 34.56,
+    "inpaint-view": 34.78,
     "restore-blur": 32.39,
     "restore-coded-aperture": 32.67,
     "restore-focal-stack": 35.07,
@@ -33,7 +33,7 @@ EXPECTED_PSNR = {
     "from_image-coarse": 22.84,
     "from_image-dnb": 25.74,
     "refocus": 42.14,
-    "all_in_focus": 36.52,
+    "all_in_focus": 39.24,
     "equalize_views": 48.82,
 }
 

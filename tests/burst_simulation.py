@@ -45,6 +45,13 @@ def simulate_burst():
     return SimulatedBurst(frames, disparity[2, 2][CROP])
 
 
+def write_video(path, frames):
+    writer = cv2.VideoWriter(path, cv2.VideoWriter.fourcc(*"MJPG"), 30, frames.shape[2:0:-1])
+    for frame in frames:
+        writer.write(np.ascontiguousarray(frame[..., ::-1]))
+    writer.release()
+
+
 def fit_disparity(estimate, expected):
     """Return the scale and the median error after fitting the plane that a burst leaves open."""
     design = np.column_stack(

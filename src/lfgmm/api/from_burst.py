@@ -1,9 +1,7 @@
 """The public `from_burst`."""
 
-import numbers
 from concurrent.futures import Executor
 
-from lfgmm.core.errors import Parameter, ParameterError
 from lfgmm.core.types import Array
 from lfgmm.core.validation import check_allocation_size, check_count, check_grid
 from lfgmm.execution.executor import TileExecutor
@@ -58,10 +56,6 @@ def from_burst(
     """
     tile_executor = TileExecutor(workers, executor, progress)
     grid = check_grid(grid)
-    if reference is not None and (not isinstance(reference, numbers.Integral) or reference < 0):
-        raise ParameterError(
-            Parameter("reference"), f" must be a frame index of at least 0, got {reference!r}"
-        )
     reader = FrameReader(frames, None if max_size is None else check_count(max_size, "max_size"))
     shape, reduced_shape = reader.read_shapes()
     focus = rescale_focus(check_focus(focus, shape[:2]), shape, reduced_shape)

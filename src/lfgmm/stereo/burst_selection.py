@@ -1,5 +1,6 @@
 """Selection and registration of the frames of a burst, in constant memory."""
 
+import numbers
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -50,6 +51,12 @@ def select_frames(
 
     Without `reference_index`, the reference is a sharp frame near the centre of the positions.
     """
+    if reference_index is not None and not (
+        isinstance(reference_index, numbers.Integral) and reference_index >= 0
+    ):
+        raise ParameterError(
+            Parameter("reference"), f" must be a frame index of at least 0, got {reference_index!r}"
+        )
     candidates = _collect_candidates(frames, reference_index)
     indices = [candidate.frame_index for candidate in candidates]
     sharpness = np.array([candidate.sharpness for candidate in candidates])

@@ -2,10 +2,15 @@
 
 from dataclasses import replace
 
-import cv2
 import numpy as np
 import pytest
-from burst_simulation import fit_disparity, render_burst_scene, shake_frames, simulate_burst
+from burst_simulation import (
+    fit_disparity,
+    render_burst_scene,
+    shake_frames,
+    simulate_burst,
+    write_video,
+)
 from PIL import Image
 from support import add_noise, compute_psnr, render_views
 
@@ -128,13 +133,6 @@ def test_command_reads_a_directory_of_grey_photos_and_a_video(run_cli, tmp_path)
     write_video(tmp_path / "clip.avi", FRAMES[:5])
     run_cli("from-burst", "clip.avi", "clip.h5", "--to", "1x3", "--max-size", 96)
     assert lfgmm.load("clip.h5").shape == (1, 3, 72, 96, 3)
-
-
-def write_video(path, frames):
-    writer = cv2.VideoWriter(path, cv2.VideoWriter.fourcc(*"MJPG"), 30, frames.shape[2:0:-1])
-    for frame in frames:
-        writer.write(frame)
-    writer.release()
 
 
 def test_noisy_frames_are_averaged():

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from burst_simulation import render_burst_scene, simulate_burst
+from burst_simulation import render_burst_scene, simulate_burst, write_video
 from PIL import Image
 from scipy import ndimage
 from support import compute_psnr, convert_to_uint8
@@ -85,20 +85,42 @@ def test_constant_photo_on_a_slope_keeps_its_value(shape, at):
     np.testing.assert_allclose(result, photo, atol=1e-3)
 
 
-@pytest.mark.parametrize("kind", ["pair", "burst"])
-def test_depth_of_a_pair_or_burst_is_measured(kind):
-    if kind == "pair":
+def write_frames(directory, frames, kind):
+    """Return the path of `frames` (uint8) as an MPO file, a video or a directory of photos."""
+    images = [Image.fromarray(frame) for frame in frames]
+    if kind == "mpo":
+        options = {"save_all": True, "append_images": images[1:], "quality": 98, "subsampling": 0}
+        images[0].save(directory / "pair.mpo", **options)
+        return directory / "pair.mpo"
+    if kind == "video":
+        write_video(directory / "clip.avi", frames)
+        return directory / "clip.avi"
+    for index, image in enumerate(images):
+        image.save(directory / f"IMG_{index + 9}.png")  # not in alphabetical order
+    return directory
+
+
+@pytest.mark.parametrize(
+    ("frame_count", "kind"),
+    [(2, "tuple"), (2, "mpo"), (2, "directory"), (10, "array"), (10, "video"), (10, "directory")],
+)
+def test_depth_of_a_pair_or_burst_is_measured(tmp_path, monkeypatch, frame_count, kind):
+    monkeypatch.delattr("lfgmm.api.blur_background.estimate_inverse_depth")
+    if frame_count == 2:
         views, disparity = render_burst_scene()
-        source, disparity, options = (views[2, 0], views[2, 4]), disparity[2, 0], {}
-        photo = source[0]
+        frames, disparity, options = convert_to_uint8(views[2, ::4]), disparity[2, 0], {}
     else:
-        (source, disparity), options = simulate_burst(), {"reference": 0}
-        photo = source[0] / 255
+        (frames, disparity), options = simulate_burst(), {"reference": 0}
+    in_memory_sources = {"tuple": tuple(frames), "array": frames}
+    if (source := in_memory_sources.get(kind)) is None:
+        source = write_frames(tmp_path, frames, kind)
+    photo = frames[0] / 255
     near, far = (
         ndimage.binary_erosion(abs(disparity - value) < 0.3, iterations=4)
         for value in np.quantile(disparity, [0.95, 0.05])
     )
     result = lfgmm.blur_background(source, at=np.argwhere(near)[50], aperture=3, **options)
+    assert compute_psnr(result[near], photo[near]) > 25
     assert measure_detail(result, near) > 0.8 * measure_detail(photo, near)
     assert measure_detail(result, far) < 0.4 * measure_detail(photo, far)
 
@@ -111,6 +133,7 @@ def test_depth_of_a_pair_or_burst_is_measured(kind):
         (PHOTO, {"reference": 0}, "only to a burst"),
         (PHOTO, {"depth": DEPTH, "model": "cnn"}, "not both"),
         ((PHOTO, PHOTO), {"depth": DEPTH}, "only to one photo"),
+        ((PHOTO,) * 3, {"reference": -1}, "frame index of at least 0"),
         ((PHOTO, PHOTO[1:]), {}, "differ in size"),
     ],
 )

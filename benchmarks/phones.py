@@ -21,6 +21,7 @@ from lfgmm.io.photos import as_photo
 from lfgmm.stereo.burst_tracking import PointTracker, convert_to_grey
 
 WINDOW_RADIUS = 8  # pixels around the focus
+MAX_DEFOCUS = 0.25  # pixels per view step: half a pixel in the outermost view
 PORTRAIT_PIXEL_COUNT = 12e6
 
 
@@ -39,10 +40,15 @@ def report_resources(label: str) -> Iterator[None]:
     print(f"{label}: {wall_time:.1f} s, {cpu_time:.1f} CPU s, {gigabytes:.2f} GB", flush=True)
 
 
-def measure_sharpness(image, pixel) -> float:
-    """Return the mean gradient magnitude around `pixel`."""
+def measure_sharpness(image, reference_view, disparity, pixel) -> tuple[float, float]:
+    """Return the mean gradient magnitude around `pixel`, relative to that of `reference_view`.
+
+    The first ratio is of the whole window, and the second of its pixels at the depth of `pixel`.
+    """
     window = tuple(slice(int(n) - WINDOW_RADIUS, int(n) + WINDOW_RADIUS + 1) for n in pixel)
-    return np.hypot(*np.gradient(image[window].mean(2))).mean()
+    actual, expected = (np.hypot(*np.gradient(x[window].mean(2))) for x in (image, reference_view))
+    mask = abs(disparity[window] - disparity[*map(int, pixel)]) < MAX_DEFOCUS
+    return actual.mean() / expected.mean(), actual[mask].mean() / expected[mask].mean()
 
 
 def measure_jitter(lf) -> float:
@@ -68,8 +74,10 @@ def measure_burst(path, pixels, figure) -> None:
     for pixel in pixels:
         with report_resources(f"refocus at {pixel}"):
             images.append(lfgmm.refocus(lf, at=pixel))
-        ratio = measure_sharpness(images[-1], pixel) / measure_sharpness(lf[2, 2], pixel)
-        print(f"sharpness relative to the reference frame: {ratio:.2f}")
+    disparity = lfgmm.estimate_disparity(lf)
+    for pixel, image in zip(pixels, images[1:], strict=True):
+        ratio, masked_ratio = measure_sharpness(image, lf[2, 2], disparity, pixel)
+        print(f"relative sharpness at {pixel}: {ratio:.2f}; at its depth only: {masked_ratio:.2f}")
     print(f"jitter: {measure_jitter(lf):.2f} pixels")
     if figure:
         lfgmm.save(figure, np.vstack(images).clip(0, 1)[None, None], overwrite=True)

@@ -43,8 +43,8 @@ def refocus(
         As for `denoise`. Invalid (black or low-contrast) views are excluded.
     disparity : float or sequence of float, optional
         The focal plane, in pixels per view step, as `estimate_disparity` returns it; by default
-        that of the main subject. Each plane of a sequence equals that plane alone, and up to an
-        `aperture` of 1 costs far less.
+        that of the main subject. Each plane of a sequence equals that plane alone, and
+        without new views (`smooth`) costs far less.
     at : (y, x), optional
         Focus on this pixel of the reference view instead.
     aperture : float

@@ -8,9 +8,11 @@ import numpy as np
 from lfgmm.core.types import Array
 from lfgmm.execution.executor import TileExecutor
 from lfgmm.imaging.resampling import upsample_bicubic
-from lfgmm.rendering.shift_and_add import FALLBACK_WEIGHT, shift_view
 from lfgmm.stereo.calibration import get_downsampling_factor
+from lfgmm.stereo.projection import OCCLUSION_TOLERANCE, Projection, project_disparity
+from lfgmm.stereo.view_selection import select_nearest_views
 from lfgmm.synthesis.renderer import ViewRenderer
+from lfgmm.synthesis.warping import warp_source
 
 SAMPLE_COUNT_RANGE = (32, 256)  # of an aperture; within it, one for each pixel of the widest blur
 COARSE_SIZE = 512  # pixels; in larger views, samples beyond the minimum are rendered at this size
@@ -25,9 +27,9 @@ def integrate_aperture(
 ) -> Array:
     """Return photographs (plane, y, x, channel), from the first of the samples of an aperture.
 
-    The first source of `renderer` is the reference view. Each sample is rendered once, for all
-    planes. Further samples change only low frequencies, so for large views their effect is the
-    difference of two coarse photographs. It is 0 where the scene is in focus.
+    The first source of `renderer` is the reference view, at offset 0, and all have one exposure.
+    Further samples change only low frequencies, so for large views their effect is the difference
+    of two coarse photographs. It is 0 where the scene is in focus.
     """
     min_count, max_count = SAMPLE_COUNT_RANGE
     disparity = renderer.disparity_maps[0]
@@ -49,20 +51,36 @@ def integrate_aperture(
     return images
 
 
-def sum_views(
-    renderer: ViewRenderer, planes: Array, view_offsets: Array, weights: Array
-) -> tuple[Array, Array]:
-    """Return what `shift_and_add` would, for new views with `weights` (view, plane)."""
-    sums = np.zeros((len(planes), *renderer.view_shape), np.float32)
-    weight_sums = np.zeros((*sums.shape[:3], 1), np.float32)
-    for view_offset, plane_weights in zip(view_offsets, weights, strict=True):
-        if plane_weights.any():
-            view = renderer.warp_nearest(view_offset)
-        for index in np.flatnonzero(plane_weights):
-            shifted, coverage = shift_view(view, planes[index] * view_offset, plane_weights[index])
-            sums[index] += shifted
-            weight_sums[index] += coverage
-    return sums, weight_sums
+def render_sample(renderer: ViewRenderer, plane: float, view_offset: Array) -> Array:
+    """Return the view (y, x, channel) at `view_offset`, shifted to align the disparity `plane`.
+
+    Parallax and shift are one warp of the reference view, so a point in focus is not interpolated,
+    and is not blurred by the registration errors of other sources. Those fill the disocclusions.
+    """
+    projection = project_disparity(renderer.disparity_maps[0] - np.float32(plane), view_offset)
+    view = warp_source(renderer.splines[0], projection.coordinates)
+    if len(renderer.splines) > 1:
+        _fill_disocclusions(view, projection, renderer, plane, view_offset)
+    return view
+
+
+def _fill_disocclusions(
+    view: Array, projection: Projection, renderer: ViewRenderer, plane: float, view_offset: Array
+) -> None:
+    """Replace the mirrored background in `view` where the nearest other source shows it."""
+    index = select_nearest_views(renderer.positions[1:], view_offset, 1)[0] + 1
+    position = renderer.calibration.positions[index]
+    pixels = np.array(np.divmod(np.flatnonzero(~projection.visibility_mask), view.shape[1]))
+    defocus = projection.disparity[*pixels]
+    shift = renderer.calibration.translations[index] - plane * position
+    coordinates = pixels + np.outer(view_offset - position, defocus) + shift[:, None]
+    nearest = np.rint(coordinates).astype(np.intp)
+    clipped = nearest.clip(0, np.array(view.shape[:2])[:, None] - 1)
+    occluder_distance = renderer.disparity_maps[index][*clipped] - plane - defocus
+    is_visible = occluder_distance * abs(view_offset - position).max() <= OCCLUSION_TOLERANCE
+    is_visible &= (nearest == clipped).all(0)
+    coordinates = np.ascontiguousarray(coordinates[:, None, is_visible], np.float32)
+    view[*pixels[:, is_visible]] = warp_source(renderer.splines[index], coordinates)[0]
 
 
 def smooth_sample_pattern(image: Array, sample_spacing: Array) -> Array:
@@ -91,25 +109,26 @@ def _render_photographs(
 ) -> Array:
     """Average the first ``counts[p]`` samples for ``planes[p]``."""
     diameter = np.ptp(view_offsets, axis=0).max()
-    plane_weights = weights[:, None] * (np.arange(len(weights))[:, None] < counts)
-    # The reference view covers the pixels that no sample does.
-    sums, weight_sums = sum_views(
-        renderer, planes, np.zeros((1, 2)), np.full((1, len(planes)), FALLBACK_WEIGHT)
-    )
     batch_size = SAMPLE_COUNT_RANGE[0] // 4  # so that every photograph has four jobs or more
-    batches = [np.s_[i : i + batch_size] for i in range(0, int(counts.max()), batch_size)]
-    job = partial(_sum_batch, renderer, planes, view_offsets, plane_weights)
-    for _, (batch_sums, batch_weights) in tile_executor.map_items(job, batches, "focusing"):
-        sums += batch_sums
-        weight_sums += batch_weights
-    sums /= weight_sums
-    for image, plane, count in zip(sums, planes.tolist(), counts, strict=True):
+    images = np.zeros((len(planes), *renderer.view_shape), np.float32)
+    for image, plane, count in zip(images, planes.tolist(), counts, strict=True):
+        indices = np.flatnonzero(weights[:count])
+        if not indices.size:  # no sample is within the aperture's weights
+            image += render_sample(renderer, plane, np.zeros(2))
+            continue
+        batches = np.split(indices, range(batch_size, len(indices), batch_size))
+        job = partial(_sum_batch, renderer, plane, view_offsets, weights / weights[:count].sum())
+        for _, batch_sum in tile_executor.map_items(job, batches, "focusing"):
+            image += batch_sum
         blur_diameters = abs(renderer.disparity_maps[0] - plane) * float(diameter)
         smooth_sample_pattern(image, blur_diameters / float(np.sqrt(count)))
-    return sums
+    return images
 
 
 def _sum_batch(
-    renderer: ViewRenderer, planes: Array, view_offsets: Array, weights: Array, batch: slice
-) -> tuple[Array, Array]:
-    return sum_views(renderer, planes, view_offsets[batch], weights[batch])
+    renderer: ViewRenderer, plane: float, view_offsets: Array, weights: Array, indices: Array
+) -> Array:
+    total = np.zeros(renderer.view_shape, np.float32)
+    for index in indices:
+        total += float(weights[index]) * render_sample(renderer, plane, view_offsets[index])
+    return total

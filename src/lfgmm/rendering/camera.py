@@ -10,7 +10,7 @@ from lfgmm.core.lightfield import read_view
 from lfgmm.core.types import Array
 from lfgmm.execution.resources import JOB_BYTES
 from lfgmm.rendering.aperture import Aperture
-from lfgmm.rendering.averaging import SAMPLE_COUNT_RANGE, sum_views
+from lfgmm.rendering.averaging import SAMPLE_COUNT_RANGE
 from lfgmm.rendering.gamma import decode_gamma, encode_gamma
 from lfgmm.rendering.shift_and_add import FALLBACK_WEIGHT, shift_view
 from lfgmm.stereo.calibration import calibrate_views
@@ -38,8 +38,8 @@ def get_motion_range(analysis: SceneAnalysis) -> tuple[Array, Array]:
 def create_renderer(analysis: SceneAnalysis, gamma: str, is_moving: bool) -> ViewRenderer:
     """Match the central view and the four outermost valid ones. The renderer returns linear light.
 
-    A camera that `is_moving` shows single views, so it gets the four sources between those as well,
-    and all at the exposure of the central one.
+    All sources get the exposure of the central one. A camera that `is_moving` shows single views,
+    so it also gets the four sources between the outermost ones.
     """
     mask = analysis.valid_view_mask
     positions = analysis.order.get_view_offsets(mask.shape)[mask]
@@ -49,8 +49,7 @@ def create_renderer(analysis: SceneAnalysis, gamma: str, is_moving: bool) -> Vie
     normalized = analysis.normalization.apply(images)
     calibration = calibrate_views(normalized, positions, analysis.geometry.disparity_range)
     maps = match_sources(normalized, positions, calibration, analysis.tile_executor, positions)
-    if is_moving:
-        images = analysis.normalization.invert_in_place(calibration.equalize(normalized))
+    images = analysis.normalization.invert_in_place(calibration.equalize(normalized))
     gains = np.ones_like(calibration.gains)
     calibration = calibration._replace(gains=gains, biases=0 * gains)
     return ViewRenderer.create(decode_gamma(images, gamma), positions, calibration, maps)
@@ -85,8 +84,10 @@ def _render_frame(renderer: ViewRenderer, aperture: Aperture, view_offset: Array
         return renderer.render(view_offset)
     positions, weights = aperture.sample_positions(SAMPLE_COUNT_RANGE[0])
     view_offsets = view_offset + positions - aperture.centre
-    sums, weight_sums = sum_views(renderer, np.zeros(1), view_offsets, weights[:, None])
-    return sums[0] / weight_sums[0]
+    image = np.zeros(renderer.view_shape, np.float32)
+    for index in np.flatnonzero(weights):
+        image += float(weights[index] / weights.sum()) * renderer.warp_nearest(view_offsets[index])
+    return image
 
 
 def _blend_input_views(

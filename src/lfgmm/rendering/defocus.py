@@ -6,7 +6,9 @@ background is mirrored from the visible one.
 """
 
 from collections.abc import Iterable
+from dataclasses import replace
 
+import cv2
 import numpy as np
 
 from lfgmm.analysis import SceneAnalysis
@@ -17,14 +19,20 @@ from lfgmm.execution.tiling import MIN_WINDOW_SIZE
 from lfgmm.imaging.colour import to_grey
 from lfgmm.rendering.aperture import Aperture
 from lfgmm.rendering.averaging import SAMPLE_COUNT_RANGE, integrate_aperture
-from lfgmm.rendering.gamma import decode_gamma
+from lfgmm.rendering.gamma import decode_gamma, encode_gamma
 from lfgmm.stereo.calibration import Calibration
-from lfgmm.stereo.projection import compute_occlusion_mask
+from lfgmm.stereo.projection import compute_occlusion_mask, project_disparity
 from lfgmm.stereo.view_selection import select_nearest_views
 from lfgmm.stereo.views import estimate_detail_level, warp_backward
 from lfgmm.synthesis.renderer import ViewRenderer
+from lfgmm.synthesis.warping import fit_splines, warp_source
 
 OUTLIER_SCALE = 6  # difference from the reference view, in detail levels, that halves a weight
+# The variance of white noise in a window rarely exceeds this multiple of its quantile. The quantile
+# is low because most windows of a real capture also contain registration errors.
+RESIDUAL_WINDOW_SIZE = 5
+NOISE_QUANTILE = 0.1
+MAX_NOISE_VARIANCE_RATIO = 2
 
 
 def render_defocus(analysis: SceneAnalysis, planes: Array, aperture: Aperture, gamma: str) -> Array:
@@ -73,6 +81,30 @@ def fuse_views(analysis: SceneAnalysis) -> Array:
     indices = select_nearest_views(view_offsets, np.zeros(2), MIN_WINDOW_SIZE**2)
     views = (read_view(analysis.lf, grid_indices[index]) for index in indices)
     return average_along_disparity(views, view_offsets[indices], analysis.disparity)
+
+
+def denoise_reference_source(renderer: ViewRenderer, gamma: str) -> ViewRenderer:
+    """Replace the first source by the mean of all sources, warped to offset 0.
+
+    Misregistered sources would blur it, so the change is limited to the variance of the noise.
+    """
+    positions = renderer.calibration.positions
+    disparity = project_disparity(renderer.disparity_maps[0], -positions[0]).disparity
+    pixels = np.indices(disparity.shape, np.float32)
+    views = [
+        encode_gamma(warp_source(renderer.splines[index], pixels + shift[:, None, None]), gamma)
+        for index, shift in enumerate(renderer.calibration.translations.astype(np.float32))
+    ]
+    image = warp_backward(views[0], disparity, positions[0], np.zeros(2))
+    residual = average_along_disparity(views, positions, disparity) - image
+    variance = cv2.blur(to_grey((residual / renderer.span) ** 2), (RESIDUAL_WINDOW_SIZE,) * 2)
+    max_variance = MAX_NOISE_VARIANCE_RATIO * np.quantile(variance, NOISE_QUANTILE)
+    image += residual * (max_variance / variance.clip(max(max_variance, 1e-30)))[..., None]
+    return replace(
+        renderer,
+        splines=renderer.splines | {0: fit_splines(decode_gamma(image, gamma))},
+        disparity_maps=renderer.disparity_maps | {0: disparity},
+    )
 
 
 def average_along_disparity(views: Iterable[Array], view_offsets: Array, disparity: Array) -> Array:

@@ -13,7 +13,7 @@ from lfgmm.execution.tiling import Tile, plan_tiles
 from lfgmm.rendering.aperture import Aperture
 from lfgmm.rendering.averaging import SAMPLE_COUNT_RANGE, integrate_aperture
 from lfgmm.rendering.camera import create_renderer
-from lfgmm.rendering.defocus import render_defocus
+from lfgmm.rendering.defocus import denoise_reference_source, render_defocus
 from lfgmm.rendering.gamma import decode_gamma, encode_gamma
 from lfgmm.rendering.shift_and_add import FALLBACK_WEIGHT, KERNEL_RADIUS, shift_and_add
 
@@ -31,6 +31,7 @@ def render_focal_stack(
     is_smooth = select_smooth_planes(analysis, planes, aperture, smooth)
     if is_smooth.any():
         renderer = create_renderer(analysis, gamma, is_moving=False)
+        renderer = denoise_reference_source(renderer, gamma)
         positions, weights = aperture.sample_positions(SAMPLE_COUNT_RANGE[1])
         view_offsets = analysis.order.to_view_offsets(positions - np.array(aperture.grid) // 2)
         images[is_smooth] = integrate_aperture(
@@ -50,7 +51,7 @@ def select_smooth_planes(
     if not (is_candidate and aperture.radius and analysis.has_parallax):
         return np.zeros(len(planes), bool)
     # Copies are visible when they are further apart than this; more views make them fainter.
-    max_spacing = -1 if smooth else max(1.5, grid_size - 1)
+    max_spacing = -1 if smooth else (grid_size + 1) / 2
 
     def has_copies(disparity_range: tuple[float, float]) -> Array:
         return abs(np.subtract.outer(disparity_range, planes)).max(0) > max_spacing

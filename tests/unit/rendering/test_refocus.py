@@ -23,6 +23,8 @@ from lfgmm.imaging.interpolation import sample_image
 from lfgmm.imaging.resampling import upsample_bicubic
 from lfgmm.operators import Downsample
 from lfgmm.rendering import averaging, defocus
+from lfgmm.stereo.calibration import Calibration
+from lfgmm.synthesis.renderer import ViewRenderer
 
 SCENE = render_scene(size=(96, 96), disparity=(-1.5, 1.5))
 
@@ -224,6 +226,43 @@ def test_wide_aperture_keeps_the_edge_of_an_object_in_focus():
     image = lfgmm.refocus(lf, 1, aperture=4)
     assert compute_psnr(image[21:43, 21:43], lf[1, 1, 21:43, 21:43]) > 35
     assert image[22:42, [17, 18, 45, 46]].max() < 0.4  # no halo of the foreground
+
+
+def test_blurred_outer_views_do_not_blur_the_focus_of_a_sparse_grid():
+    lf = render_occluder((3, 3), 2, -2)
+    expected = lf[1, 1].copy()
+    lf[:, :, 18:46, 18:46] = ndimage.gaussian_filter(lf, 0.7, axes=(2, 3))[:, :, 18:46, 18:46]
+    lf[1, 1] = expected
+    box = np.s_[24:40, 24:40]
+    psnr, averaged_psnr = (
+        compute_psnr(lfgmm.refocus(lf, 2, smooth=smooth)[box], expected[box])
+        for smooth in (None, False)
+    )
+    assert psnr > averaged_psnr + 6
+
+
+@pytest.mark.parametrize("plane", [-1, 1, 2])
+def test_aperture_sample_takes_disocclusions_from_an_outer_view(plane):
+    lf = render_occluder((5, 5), 2, -1)
+    views = lf[[2, 0, 4], [2, 0, 0]]
+    positions = np.array([[0.0, 0], [-2, -2], [2, -2]])
+    maps = dict(enumerate(np.where(views[..., 0] > 0.5, 2, -1).astype(np.float32)))
+    calibration = Calibration.create_nominal(positions, 3, (0, 0))
+    renderer = ViewRenderer.create(views, positions, calibration, maps)
+    sample = averaging.render_sample(renderer, plane, np.array([1.0, -1]))
+    expected = np.roll(lf[3, 1], (plane, -plane), (0, 1))
+    np.testing.assert_allclose(sample[4:-4, 4:-4], expected[4:-4, 4:-4], atol=1e-4)
+
+
+@pytest.mark.parametrize("gamma", ["linear", "srgb"])
+@pytest.mark.parametrize("has_reference_view", [True, False])
+def test_new_views_average_the_noise_in_focus(gamma, has_reference_view):
+    truth = render_plane(2, (3, 3))
+    noisy = add_noise(truth, 0.02)
+    noisy_psnr = compute_psnr(noisy, truth)
+    noisy[1, 1] *= has_reference_view
+    image = lfgmm.refocus(noisy, 2, smooth=True, gamma=gamma)
+    assert compute_psnr(image[4:-4, 4:-4], truth[1, 1, 4:-4, 4:-4]) > noisy_psnr + 5
 
 
 def test_wide_aperture_averages_the_noise_in_focus():

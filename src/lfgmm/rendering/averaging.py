@@ -9,7 +9,12 @@ from lfgmm.core.types import Array
 from lfgmm.execution.executor import TileExecutor
 from lfgmm.imaging.resampling import upsample_bicubic
 from lfgmm.stereo.calibration import get_downsampling_factor
-from lfgmm.stereo.projection import OCCLUSION_TOLERANCE, Projection, project_disparity
+from lfgmm.stereo.projection import (
+    OCCLUSION_TOLERANCE,
+    Projection,
+    project_disparity,
+    sample_other_view,
+)
 from lfgmm.stereo.view_selection import select_nearest_views
 from lfgmm.synthesis.renderer import ViewRenderer
 from lfgmm.synthesis.warping import warp_source
@@ -67,10 +72,14 @@ def render_sample(renderer: ViewRenderer, plane: float, view_offset: Array) -> A
 def _fill_disocclusions(
     view: Array, projection: Projection, renderer: ViewRenderer, plane: float, view_offset: Array
 ) -> None:
-    """Replace the mirrored background in `view` where the nearest other source shows it."""
+    """Replace the pixels of `view` that the reference view hides and another source shows."""
     index = select_nearest_views(renderer.positions[1:], view_offset, 1)[0] + 1
     position = renderer.calibration.positions[index]
-    pixels = np.array(np.divmod(np.flatnonzero(~projection.visibility_mask), view.shape[1]))
+    # The projection closes the hole behind a thin object as a crack, with that object's pixels.
+    sampled = sample_other_view(renderer.disparity_maps[0], projection.disparity, -view_offset)
+    parallax = (sampled - plane - projection.disparity) * float(abs(view_offset).max() or 1)
+    is_hidden = ~projection.visibility_mask | (parallax > OCCLUSION_TOLERANCE)
+    pixels = np.array(np.divmod(np.flatnonzero(is_hidden), view.shape[1]))
     defocus = projection.disparity[*pixels]
     shift = renderer.calibration.translations[index] - plane * position
     coordinates = pixels + np.outer(view_offset - position, defocus) + shift[:, None]

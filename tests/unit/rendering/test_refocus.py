@@ -246,10 +246,10 @@ def test_aperture_sample_takes_disocclusions_from_an_outer_view(plane):
     lf = render_occluder((5, 5), 2, -1)
     views = lf[[2, 0, 4], [2, 0, 0]]
     positions = np.array([[0.0, 0], [-2, -2], [2, -2]])
-    maps = dict(enumerate(np.where(views[..., 0] > 0.5, 2, -1).astype(np.float32)))
-    calibration = Calibration.create_nominal(positions, 3, (0, 0))
-    renderer = ViewRenderer.create(views, positions, calibration, maps)
-    sample = averaging.render_sample(renderer, plane, np.array([1.0, -1]))
+    maps = dict(enumerate(np.where(views > 0.5, 2, -1).astype(np.float32)))
+    calibration = Calibration.create_nominal(positions, 1, (0, 0))
+    renderer = ViewRenderer.create(views[..., None], positions, calibration, maps)
+    sample = averaging.render_sample(renderer, plane, np.array([1.0, -1]))[..., 0]
     expected = np.roll(lf[3, 1], (plane, -plane), (0, 1))
     np.testing.assert_allclose(sample[4:-4, 4:-4], expected[4:-4, 4:-4], atol=1e-4)
 

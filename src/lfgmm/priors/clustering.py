@@ -55,13 +55,17 @@ def _compute_features(planes: Array, layout: PatchLayout) -> Array:
 
 
 def _bisect_cluster(points: Array, indices: Array) -> list[Array]:
-    """Split along the principal axis: at the mean, if that leaves a third on each side."""
+    """Split along the principal axis at the mean, or into halves if all `points` are equal.
+
+    The parts can be very unequal, so that rare patches, such as those of a few beads on black, get
+    their own clusters. Among blank patches, their variance would fall below that of the noise.
+    """
     sample = points[:: len(points) // 512 + 1]
     centre = sample.mean(0)
     scatter = ((sample - centre).T @ (sample - centre)).astype(np.float64)
     powered = np.linalg.matrix_power(scatter / (scatter.trace() + 1e-30), 4)
     axis = powered[scatter.diagonal().argmax()]
     coordinates = (points - centre) @ axis.astype(np.float32)
-    count = np.clip(np.count_nonzero(coordinates < 0), len(points) // 3, 2 * len(points) // 3)
+    count = np.count_nonzero(coordinates < 0) % len(points) or len(points) // 2
     order = np.argpartition(coordinates, count)
     return [indices[order[:count]], indices[order[count:]]]

@@ -124,18 +124,24 @@ def _compare_views(
     baselines = stack.view_offsets[view, None] - stack.view_offsets[others]
     min_peaks = np.maximum(MIN_PEAK_FRACTION * abs(heights), IMPULSE_THRESHOLD)[:, None]
 
-    def gather_at(disparity: Array | float, radius: int, selected: Array) -> Array:
+    def project_impulses(disparity: Array | float, selected: Array) -> Array:
         shifts = np.rint(np.reshape(disparity, (-1, 1, 1)) * baselines[selected]).astype(np.intp)
-        rows, columns = (indices[selected, None, 1:3] + shifts).transpose(2, 0, 1)
+        return indices[selected, None, 1:3] + shifts
+
+    def gather_at(positions: Array, radius: int, selected: Array) -> Array:
+        rows, columns = positions.transpose(2, 0, 1)
         channels = channel[selected, None]
         return _gather_neighbourhoods(
             stack.pixels, others[selected], rows, columns, channels, radius
         )
 
     def compute_match_fraction(disparity: Array | float, tolerance: int, selected: Array) -> Array:
+        positions = project_impulses(disparity, selected)
         signs = np.sign(heights)[selected, None, None, None]
-        peaks = _compute_peak_heights(gather_at(disparity, tolerance + 1, selected) * signs)
-        return (peaks > min_peaks[selected]).mean(1)
+        peaks = _compute_peak_heights(gather_at(positions, tolerance + 1, selected) * signs)
+        # A view whose frame does not contain the position is no evidence of a defect.
+        is_inside = ((positions >= 0) & (positions < stack.pixels.shape[1:3])).all(2)
+        return np.sum((peaks > min_peaks[selected]) & is_inside, 1) / is_inside.sum(1).clip(1)
 
     everything = np.arange(len(indices))
     costs = cost_volume.get_costs(y, x, stack.view_offsets[view])
@@ -147,7 +153,8 @@ def _compare_views(
     is_stationary = compute_match_fraction(0, 0, everything) > 0.75
     is_defect |= is_stationary & (costs.min(0) < MAX_MOTION_COST_RATIO * costs[0])
 
-    pixels = gather_at(surface_disparity, 1, everything).reshape(*others.shape, 9)
+    positions = project_impulses(surface_disparity, everything)
+    pixels = gather_at(positions, 1, everything).reshape(*others.shape, 9)
     detail = np.median(pixels[..., 4] - np.median(np.delete(pixels, 4, 2), 2), 1)
     return is_defect, np.where(is_stationary, 0, detail)
 

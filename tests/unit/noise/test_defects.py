@@ -66,6 +66,18 @@ def test_point_in_front_of_a_surface_is_kept():
     np.testing.assert_allclose(repair(lf), lf, atol=0.02)
 
 
+def test_point_outside_the_frame_of_most_views_is_kept():
+    lf = np.full((5, 5, 32, 32), 0.2)
+    lf[4, np.arange(5), 31, 20 - 2 * np.arange(5)] = 1  # below the frame in the other rows
+    np.testing.assert_allclose(repair(lf), lf, atol=0.02)
+
+
+def test_hot_pixel_in_the_corner_of_a_view_is_repaired():
+    lf = render_plane(1)
+    lf[4, 4, -1, -1] = 2
+    np.testing.assert_allclose(repair(lf), render_plane(1), atol=0.1)
+
+
 def test_gloss_on_a_surface_that_half_of_the_views_show_is_kept():
     lf = render_plane(1)
     lf[ROWS, COLUMNS, 26 - ROWS, 26 - COLUMNS] += 2 * ((ROWS + COLUMNS) % 2 == 0)

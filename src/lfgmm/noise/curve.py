@@ -39,6 +39,15 @@ class Cells(NamedTuple):
     fraction_below: Array
     fraction_above: Array
 
+    def find_noisy(self, min_sigma: float) -> Array:
+        """Mark the cells whose deviation exceeds `min_sigma`; a black border has no information."""
+        resolution = np.maximum(ROUNDING_ERROR * abs(self.brightness), min_sigma)
+        return np.minimum(self.variance, self.control) > resolution**2
+
+    def find_clipped(self) -> Array:
+        """Mark the cells with too many clipped values to measure the variance."""
+        return self.fraction_below + self.fraction_above >= MAX_CLIPPED_FRACTION
+
 
 class VarianceCurve(NamedTuple):
     """A concave parabola from brightness `low` to `high`, continued by its tangent if that rises.
@@ -80,10 +89,7 @@ def fit_variance_curve(
 
     `black` is the lower clipping level, and `min_read_noise` a bound on the deviation there, or 0.
     """
-    # Areas without noise, such as a black border, carry no information.
-    resolution = np.maximum(ROUNDING_ERROR * abs(cells.brightness), min_sigma)
-    is_used = np.minimum(cells.variance, cells.control) > resolution**2
-    is_used &= cells.fraction_below + cells.fraction_above < MAX_CLIPPED_FRACTION
+    is_used = cells.find_noisy(min_sigma) & ~cells.find_clipped()
     # Stabilising maps `low` to zero, so a constant channel stays small beside the others.
     low = float(np.median(cells.brightness))
     curve = VarianceCurve(low, low + abs(low) + min_sigma, np.zeros(3), min_sigma**2)

@@ -102,10 +102,15 @@ def _fit_curves(
     levels, deviations, mean_variances = [], [], []
     for channel, black in enumerate(noise.limits[0]):
         table = np.concatenate([part[:, :, channel].reshape(len(part), -1) for part in cells], 1)
-        curve = fit_variance_curve(Cells(*table), black, min_read_noise[channel], min_sigma)
+        fitted = own = Cells(*table)
+        is_noisy = own.find_noisy(min_sigma)
+        if is_noisy.any() and own.find_clipped()[is_noisy].all():
+            # Clipping hides this channel's variance, but the other channels have the same sensor.
+            fitted = Cells(*np.concatenate([part.reshape(len(part), -1) for part in cells], 1))
+        curve = fit_variance_curve(fitted, black, min_read_noise[channel], min_sigma)
         levels.append(curve.list_knots(max_values[channel]))
         deviations.append(curve.evaluate(levels[-1]) ** 0.5)
-        mean_variances.append(curve.evaluate(Cells(*table).brightness).mean())
+        mean_variances.append(curve.evaluate(own.brightness).mean())
     sigma = float(np.sqrt(np.mean(mean_variances)))
     return replace(noise, sigma=sigma, levels=np.array(levels), deviations=np.array(deviations))
 

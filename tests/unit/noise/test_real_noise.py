@@ -90,6 +90,13 @@ def test_sparse_counts_after_flat_field_correction_have_white_shot_noise(seed):
     assert (noise.view_factors == 1).all()
 
 
+def test_mostly_clipped_channel_gets_the_noise_of_the_other_channels():
+    radiance = render_views().copy()
+    radiance[..., 0] = 1.03
+    noise = lfgmm.estimate_noise(np.minimum(add_noise(radiance, 0.03), 1))
+    assert noise.deviation(0, 1.0) == pytest.approx(0.03, rel=0.2)
+
+
 def test_a_fluorescent_volume_is_not_noise():
     volume = render_beads(120)
     assert float(lfgmm.estimate_noise(volume)) < 1 / 255

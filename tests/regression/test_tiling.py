@@ -6,6 +6,7 @@ from regression.tasks import TASKS
 from support import compute_psnr, render_scene
 
 from lfgmm.execution import tiling
+from lfgmm.stereo import estimation
 
 SCENE_SIZE = (24, 64)
 SEAM = np.s_[30:34]  # the columns next to the boundary
@@ -38,6 +39,8 @@ def compute_seam_psnr(task, tiles_per_row, monkeypatch):
 
     with monkeypatch.context() as patch:
         patch.setattr(tiling, "create_tile_grid", create_forced_grid)
+        if task == "estimate_disparity":  # which uses tiles only where the costs do not fit
+            patch.setattr(estimation, "MAX_COST_COUNT", 10_000)
         result, truth = TASKS[task](render_scene(size=SCENE_SIZE))
     assert max(tile_counts) >= tiles_per_row
     seam = np.s_[..., SEAM, :] if truth.shape[-1] == 3 else np.s_[..., SEAM]

@@ -15,8 +15,9 @@ from numpy.typing import ArrayLike
 from lfgmm.core.arrays import as_ndarray
 from lfgmm.core.types import Array, Shape
 from lfgmm.core.validation import check_allocation_size, check_in_range
-from lfgmm.io.atomic_write import open_atomically
+from lfgmm.io.atomic_write import open_atomically, register_inputs
 from lfgmm.io.errors import create_damage_error, resolve_existing_path, wrap_read_errors
+from lfgmm.io.file_sets import list_image_files
 from lfgmm.io.formats.tiff_pages import get_frame_interval, select_series
 from lfgmm.io.record import PathLike
 
@@ -145,10 +146,19 @@ def load_volume(path: PathLike) -> tuple[Array, VoxelSize]:
     return values.squeeze(tuple(axis for axis in (0, 1) if values.shape[axis] == 1)), voxel_size
 
 
+def list_volume_files(source: PathLike) -> list[Path]:
+    """Return a file, or the files of a directory in order, and register them as inputs."""
+    path = resolve_existing_path(source)
+    paths = list_image_files(path) if path.is_dir() else [path]
+    register_inputs(*paths)
+    return paths
+
+
 def iterate_volumes(path: PathLike) -> Iterator[Array]:
-    """Yield the values (channel, z, y, x) of one time point after another."""
-    with _open_planes(path) as (series, indices):
-        yield from (_read_planes(series, each[None])[0] for each in indices)
+    """Yield the values (channel, z, y, x) of each time point in a file or a directory."""
+    for file_path in list_volume_files(path):
+        with _open_planes(file_path) as (series, indices):
+            yield from (_read_planes(series, each[None])[0] for each in indices)
 
 
 @contextmanager
@@ -179,7 +189,13 @@ def read_volume_metadata(path: PathLike) -> VolumeMetadata:
 
 
 def find_volume_metadata(path: Path) -> VolumeMetadata | None:
-    """Return the metadata, or None if `path` is no OME-TIFF volume."""
+    """Return the metadata, or None if `path` is no OME-TIFF volume or directory of them."""
+    if path.is_dir():
+        first_path = min(path.glob("[!.]*.ome.tif*"), default=None)
+        if first_path is None or (metadata := find_volume_metadata(first_path)) is None:
+            return None
+        with _open_planes(first_path) as (_, indices):
+            return metadata if indices.shape[2] > 1 else None  # single planes are views
     if not path.is_file() or path.suffix.lower() not in SUFFIXES:
         return None
     with wrap_read_errors(path), tifffile.TiffFile(path) as file:

@@ -15,9 +15,8 @@ from lfgmm.core.errors import Parameter, ParameterError
 from lfgmm.core.types import Array, Shape
 from lfgmm.core.validation import check_count, check_finite
 from lfgmm.io import ome_tiff
-from lfgmm.io.atomic_write import check_output_file, register_inputs, track_files, write_atomically
+from lfgmm.io.atomic_write import check_output_file, track_files, write_atomically
 from lfgmm.io.errors import resolve_existing_path, wrap_read_errors
-from lfgmm.io.file_sets import list_image_files
 from lfgmm.io.record import PathLike
 from lfgmm.microscopy.stack_files import read_stack
 
@@ -66,7 +65,7 @@ def extract_traces(
     float32 array, (time, neuron)
         Neurons are in the order of `positions`, or of increasing label.
     """
-    paths = _list_volume_files(volumes) if isinstance(volumes, str | os.PathLike) else None
+    paths = ome_tiff.list_volume_files(volumes) if isinstance(volumes, str | os.PathLike) else None
     if isinstance(positions, str | os.PathLike):
         positions = _read_positions(resolve_existing_path(positions))
     if window is not None:
@@ -108,13 +107,6 @@ def _normalize_traces(sums: Array, window: int | None) -> Array:
         baseline = ndimage.percentile_filter(sums, BASELINE_PERCENTILE, (window, 1))
     scale = np.maximum(baseline, MIN_BASELINE_FRACTION * abs(sums).mean(0))
     return ((sums - baseline) / np.where(scale > 0, scale, 1)).astype(np.float32)
-
-
-def _list_volume_files(source: PathLike) -> list[Path]:
-    path = resolve_existing_path(source)
-    paths = list_image_files(path) if path.is_dir() else [path]
-    register_inputs(*paths)
-    return paths
 
 
 def _iterate_array(volumes: object) -> Iterator[Array]:

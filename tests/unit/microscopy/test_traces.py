@@ -113,3 +113,15 @@ def test_view_plays_a_series_and_picture_projects_it(run_cli, volumes):
     assert image.size == (512 + GAP + 341, 341 + GAP + 341)
     assert image.getpixel((435, 77)) == 255  # each neuron at its brightest
     assert image.getpixel((111, 213)) == pytest.approx(255 * 6 / 21, abs=1)
+
+
+def test_a_directory_of_volumes_is_shown_as_their_series(run_cli, volumes):
+    Path("series").mkdir()
+    for index, volume in enumerate(volumes):
+        save_volume(f"series/frame_{index + 8}.ome.tif", volume, (2, 0.5, 0.5))
+    save_volume("all.ome.tif", volumes[:, None], (2, 0.5, 0.5))
+    for source, stem in (("series", "actual"), ("all.ome.tif", "expected")):
+        run_cli("view", source, f"{stem}.html", "--title=series")
+        run_cli("picture", source, f"{stem}.png")
+    for suffix in ("html", "png"):
+        assert Path(f"actual.{suffix}").read_bytes() == Path(f"expected.{suffix}").read_bytes()
